@@ -1,0 +1,26 @@
+"""Causal mediation analysis on statsmodels formula fits."""
+
+from importlib.metadata import version
+
+from pymediate import datasets
+from pymediate.analyses.mediate import mediate
+from pymediate.errors import (
+    ArgumentError,
+    DataError,
+    EstimationError,
+    MediationError,
+    ModelError,
+)
+from pymediate.results.mediation import MediationResult
+
+__version__ = version("pymediate-causal")
+__all__ = [
+    "ArgumentError",
+    "DataError",
+    "EstimationError",
+    "MediationError",
+    "MediationResult",
+    "ModelError",
+    "datasets",
+    "mediate",
+]

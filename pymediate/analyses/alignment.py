@@ -1,0 +1,167 @@
+"""Pair the rows of two fits by identity, and find how they were weighted and clustered."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymediate.analyses.variables import find_name
+from pymediate.arrays import Array
+from pymediate.design.frame import as_array
+from pymediate.design.levels import same_values
+from pymediate.errors import ArgumentError, DataError
+from pymediate.models.base import Fit
+from pymediate.sampling import Sample
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """The rows of the analysis, as positions among each fit's own rows."""
+
+    fits: tuple[Fit, Fit]
+    rows: tuple[Array, Array]
+
+    @property
+    def n_dropped(self) -> int:
+        """How many rows of the larger frame are not used."""
+        return max(fit.formula.frame.n_rows for fit in self.fits) - len(self.rows[0])
+
+    def sample(self) -> Sample:
+        """Return the weights and repeats, which the fits must share."""
+        (weights, repeats), (other_weights, other_repeats) = (
+            (
+                fit.weights[rows] / np.average(fit.weights[rows], weights=fit.repeats[rows]),
+                fit.repeats[rows],
+            )
+            for fit, rows in zip(self.fits, self.rows, strict=True)
+        )
+        if not np.array_equal(repeats, other_repeats):
+            raise DataError(
+                "The models have different freq_weights. Give both the same, using a Gaussian "
+                "GLM in place of OLS or WLS, whose weights count as sampling weights."
+            )
+        if not np.allclose(weights, other_weights, rtol=1e-6, atol=0):
+            raise DataError(
+                "The models have different weights, so they describe different populations. Give "
+                "both the same: weights= in WLS, var_weights= in GLM. OLS, Logit, Probit and "
+                "Poisson take none."
+            )
+        if (repeats % 1).any():
+            raise DataError(
+                "freq_weights count repeated rows, and some are not whole numbers. "
+                "Pass sampling weights as var_weights."
+            )
+        return Sample(weights if np.ptp(weights) > 1e-12 else np.ones(len(weights)), repeats)
+
+    def clusters(self, cluster: Any) -> Array:
+        """Return cluster codes from a column's name, or a label for each row of a frame or fit."""
+        sides = list(zip(self.fits, self.rows, strict=True))
+        if isinstance(cluster, str):
+            names = {str(name) for fit in self.fits for name in fit.formula.frame.names}
+            name = find_name("cluster", cluster, names, "a column of the data")
+            fit, rows = next(side for side in sides if name in side[0].formula.frame.names)
+            return cluster_codes(fit.formula.frame.values(name, fit.formula.rows[rows]))
+        labels = as_array(
+            cluster.squeeze() if np.ndim(cluster) == 2 and hasattr(cluster, "squeeze") else cluster
+        )
+        if labels.ndim != 1:
+            raise ArgumentError(
+                "cluster must be one column's name or one vector of labels. For nested clusters, "
+                "pass the outer ones."
+            )
+        for fit, rows in sides if isinstance(cluster, pd.Series) else ():
+            index, positions = fit.formula.frame.index, fit.formula.rows[rows]
+            if (
+                cluster.index.is_unique
+                and index.is_unique
+                and index[positions].isin(cluster.index).all()
+            ):
+                return cluster_codes(labels[cluster.index.get_indexer(index[positions])])
+        readings = [
+            cluster_codes(labels[positions])
+            for fit, rows in sides
+            for length, positions in {
+                len(fit.formula.rows): rows,
+                fit.formula.frame.n_rows: fit.formula.rows[rows],
+            }.items()
+            if len(labels) == length
+        ] or ([cluster_codes(labels)] if len(labels) == len(self.rows[0]) else [])
+        if not readings:
+            raise ArgumentError(
+                f"cluster has {len(labels)} labels, but the data has "
+                f"{self.fits[0].formula.frame.n_rows} rows and {len(self.rows[0])} are used. "
+                "Pass a label for each row, or the name of a column."
+            )
+        if not all(np.array_equal(reading, readings[0]) for reading in readings):
+            raise ArgumentError(
+                "The models hold different rows or another order, so it is unclear which of them "
+                "the labels in cluster follow. Pass the name of a column."
+            )
+        return readings[0]
+
+
+def cluster_codes(labels: Any) -> Array:
+    """Number the clusters in order of appearance."""
+    codes, distinct = pd.factorize(labels)
+    if (codes < 0).any():
+        raise DataError(
+            f"The cluster is missing in {(codes < 0).sum()} of the rows used. "
+            "Fill it in, or fit both models without those rows."
+        )
+    if len(distinct) < 2:
+        raise DataError("All rows are in one cluster, and at least two are needed. Check cluster.")
+    return codes
+
+
+def pair_rows(mediator: Fit, outcome: Fit, dropobs: bool) -> Pairing:
+    """Find the rows that both fits used. Rows of zero weight count as unused."""
+    fits = (mediator, outcome)
+    if any((fit.weights < 0).any() or (fit.repeats < 0).any() for fit in fits):
+        raise DataError("Some weights are negative. Fit the models with weights from zero up.")
+    used = [np.flatnonzero(fit.weights * fit.repeats) for fit in fits]
+    first, second = _match(fits, used)
+    if not dropobs and not len(first) == len(used[0]) == len(used[1]):
+        raise DataError(
+            f"The models were fitted on different rows: model_m on {len(used[0])} and model_y on "
+            f"{len(used[1])}, with {len(first)} in common. Missing values are the usual cause. "
+            "Pass dropobs=True to refit both on the rows they share, or fit them on the same rows."
+        )
+    return Pairing(fits, (first, second))
+
+
+def _match(fits: tuple[Fit, Fit], used: list[Array]) -> tuple[Array, Array]:
+    """Match by position in one frame, else by index label, else in order. Values must agree."""
+    indexes = [fit.formula.frame.index for fit in fits]
+    keys = [fit.formula.rows[rows] for fit, rows in zip(fits, used, strict=True)]
+    is_one_frame = indexes[0].equals(indexes[1])
+    candidates = []
+    if is_one_frame and np.array_equal(*keys):
+        candidates.append((used[0], used[1]))
+    elif is_one_frame or all(index.is_unique for index in indexes):
+        first, second = (
+            pd.Index(key) if is_one_frame else index[key]
+            for index, key in zip(indexes, keys, strict=True)
+        )
+        found = second.get_indexer(first)
+        candidates.append((used[0][found >= 0], used[1][found[found >= 0]]))
+    if not is_one_frame and len(used[0]) == len(used[1]):
+        candidates.append((used[0], used[1]))
+    cause = "their index labels do not say which rows are the same"
+    for rows in sorted(candidates, key=lambda rows: -len(rows[0])):
+        if len(rows[0]):
+            if (name := _first_disagreement(fits, rows)) is None:
+                return rows
+            cause = f"{name!r} has different values in them"
+    raise DataError(
+        f"The models were fitted on different rows or different data: {cause}. "
+        "Fit both on the same data frame."
+    )
+
+
+def _first_disagreement(fits: tuple[Fit, Fit], rows: tuple[Array, Array]) -> str | None:
+    first, second = (fit.formula.response.data | dict(fit.formula.design.data) for fit in fits)
+    for name in (name for name in first if name in second):
+        if not same_values(first[name][rows[0]], second[name][rows[1]]):
+            return name
+    return None

@@ -1,0 +1,152 @@
+"""The treatment values to contrast, and the covariate values to hold fixed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymediate.analyses.variables import find_name
+from pymediate.design.levels import filled_like, is_numeric, observed_levels, same_text
+from pymediate.design.matrix import Changes, Design
+from pymediate.errors import ArgumentError, listing, suggestion
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column that gets set, as the designs use it."""
+
+    name: str
+    designs: Sequence[Design]
+
+    @property
+    def column(self) -> Any:
+        """Its values on the rows of the analysis."""
+        return next(design.data[self.name] for design in self.designs if self.name in design.data)
+
+    @property
+    def is_categorical(self) -> bool:
+        """Whether only the values that it has can be used."""
+        return not is_numeric(self.column) or bool(self._coded_levels())
+
+    def levels(self) -> list[Any]:
+        """Return its distinct values, in the order that its dtype or a `levels=` gives them."""
+        observed = observed_levels(self.column)
+        for code, levels in self._coded_levels().items():
+            if "levels" in code:
+                return [level for level in levels if level in observed]
+        return observed
+
+    def read_value(self, argument: str, value: Any) -> Any:
+        """Return `value` as the column would hold it."""
+        if self.is_categorical:
+            levels = self.levels()
+            for level in levels if pd.api.types.is_scalar(value) and not pd.isna(value) else ():
+                if level == value or same_text(level, value):
+                    return level
+            raise ArgumentError(
+                f"{argument} is {value!r}, which is not a value of {self.name!r} in the rows "
+                f"used. {suggestion(value, levels)}"
+            )
+        if not (isinstance(value, Real | np.bool_) and np.isfinite(float(value))):
+            raise ArgumentError(
+                f"{argument} must be one finite number, as {self.name!r} is numeric; got {value!r}."
+            )
+        return filled_like(self.column, value).item()
+
+    def range_note(self, values: Sequence[Any]) -> list[str]:
+        """Say so if a value lies outside the data."""
+        if self.is_categorical:
+            return []
+        low, high = float(np.min(self.column)), float(np.max(self.column))
+        margin = 1e-6 * (high - low)
+        outside = [f"{value:g}" for value in values if not low - margin <= value <= high + margin]
+        note = (
+            f"{self.name} is set to {' and '.join(outside)}, outside its observed range "
+            f"({low:g} to {high:g}), so the effects are extrapolated."
+        )
+        return [note] if outside else []
+
+    def _coded_levels(self) -> dict[str, tuple[Any, ...]]:
+        """Find factors such as `C(t)`, whose categories are the column's own values."""
+        return {
+            factor.code: factor.levels
+            for design in self.designs
+            for factor in design.factors_of(self.name)
+            if factor.levels is not None
+            and len(factor.variables) == 1
+            and (factor.is_bare or factor.code.startswith("C("))
+            and set(factor.levels) >= set(pd.unique(self.column).tolist())
+        }
+
+
+@dataclass(frozen=True)
+class Arms:
+    """The control and treated values, the fixed covariates, and what to say of them."""
+
+    control_value: Any
+    treat_value: Any
+    covariates: dict[str, Any]
+    changes: tuple[Changes, Changes]
+    notes: list[str]
+
+
+def read_arms(
+    designs: Sequence[Design],
+    treat: str,
+    mediator: str,
+    control_value: Any,
+    treat_value: Any,
+    covariates: Any,
+) -> Arms:
+    """Check the values against the data, and fill in those that were not given."""
+    treatment = Variable(treat, designs)
+    control, treated = _treatment_values(treatment, control_value, treat_value)
+    notes, values, fixed = treatment.range_note([control, treated]), {}, {}
+    if not isinstance(covariates, Mapping | pd.Series | None):
+        raise ArgumentError(
+            f'covariates must be a dict of values to hold fixed, such as {{"age": 40}}; got '
+            f"{covariates!r}. Covariates to adjust for go in the two formulas."
+        )
+    for given, value in ({} if covariates is None else covariates).items():
+        if given in (treat, mediator):
+            raise ArgumentError(
+                f"covariates cannot fix {given!r}, which is the "
+                f"{'treatment' if given == treat else 'mediator'}. Leave it out."
+            )
+        names = {name for design in designs for name in design.data} - {treat, mediator}
+        variable = Variable(find_name("covariates", given, names, "in either formula"), designs)
+        value = values[variable.name] = variable.read_value(f"covariates[{given!r}]", value)
+        fixed[variable.name] = filled_like(variable.column, value)
+        notes += variable.range_note([value])
+    untreated, on_treatment = (
+        {**fixed, treat: filled_like(treatment.column, value)} for value in (control, treated)
+    )
+    return Arms(control, treated, values, (untreated, on_treatment), notes)
+
+
+def _treatment_values(treatment: Variable, control: Any, treated: Any) -> tuple[Any, Any]:
+    if control is not None:
+        control = treatment.read_value("control_value", control)
+    if treated is not None:
+        treated = treatment.read_value("treat_value", treated)
+    if control is None or treated is None:
+        has_few = treatment.is_categorical or len(pd.unique(treatment.column)) <= 2
+        levels = treatment.levels() if has_few else [0, 1]
+        if len(levels) != 2:
+            raise ArgumentError(
+                f"The treatment {treatment.name!r} has {len(levels)} "
+                f"level{'s' * (len(levels) > 1)}: {listing(levels)}. Pass control_value and "
+                "treat_value to say which two to contrast."
+            )
+        if has_few and (control == levels[1] or treated == levels[0]):
+            levels.reverse()
+        control = levels[0] if control is None else control
+        treated = levels[1] if treated is None else treated
+    if control == treated:
+        raise ArgumentError(
+            f"control_value and treat_value are both {control!r}. Pass two different values."
+        )
+    return control, treated

@@ -1,0 +1,86 @@
+"""Checks of the arguments that do not depend on the models."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from pymediate.errors import ArgumentError, suggestion
+from pymediate.inference.blocks import Runner
+
+FEWEST_SIMS, MOST_SIMS = 2, 1_000_000
+
+
+def choice(name: str, value: object, choices: Sequence[str]) -> str:
+    """Return the choice that `value` spells, in any letter case."""
+    for candidate in choices:
+        if isinstance(value, str) and value.replace("_", "-").casefold() == candidate.casefold():
+            return candidate
+    raise ArgumentError(f"{name}={value!r} is not supported. {suggestion(value, choices)}")
+
+
+def flag(name: str, value: object) -> bool:
+    """Return a truth value, refusing text such as "False" that would count as true."""
+    if not isinstance(value, bool | np.bool_ | Integral) or value not in (0, 1):
+        raise ArgumentError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def read_sims(sims: Any) -> int:
+    """Return the number of draws."""
+    if not (isinstance(sims, Real) and FEWEST_SIMS <= float(sims) <= MOST_SIMS and sims % 1 == 0):
+        raise ArgumentError(
+            f"sims must be a whole number from {FEWEST_SIMS} to {MOST_SIMS:,}; got {sims!r}. "
+            "Use 1000 to explore and 10,000 for a paper."
+        )
+    return round(float(sims))
+
+
+def read_conf_level(level: Any) -> float:
+    """Return the confidence level."""
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise ArgumentError(f"conf_level must be between 0 and 1, such as 0.95; got {level!r}.")
+    return float(level)
+
+
+def read_method(method: object, boot: object, boot_ci_type: object) -> tuple[str, str]:
+    """Return the method and the type of interval."""
+    method = choice("method", method, ["quasi-bayes", "bootstrap"])
+    interval = choice("boot_ci_type", boot_ci_type, ["perc", "bca"])
+    if boot is not None and flag("boot", boot):
+        method = "bootstrap"
+    elif boot is not None and method == "bootstrap":
+        raise ArgumentError('boot=False contradicts method="bootstrap". Pass only one of them.')
+    if interval == "bca" and method != "bootstrap":
+        raise ArgumentError('boot_ci_type="bca" needs resamples. Pass method="bootstrap" as well.')
+    return method, interval
+
+
+def read_robust_se(robust_se: object) -> str | None:
+    """Return the heteroskedasticity-consistent type that was asked for, if any."""
+    if isinstance(robust_se, str):
+        return choice("robust_se", robust_se, ["HC0", "HC1", "HC2", "HC3"])
+    return "HC3" if robust_se is not None and flag("robust_se", robust_se) else None
+
+
+def read_rng(rng: Any) -> np.random.Generator:
+    """Return a generator for a seed, or the caller's own."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(
+            f"rng must be a whole number from 0 up, or a NumPy Generator; got {rng!r}."
+        ) from error
+
+
+def read_runner(n_jobs: Any, progress: object) -> Runner:
+    """Return where the work runs and whether it shows progress."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ArgumentError(
+            f"n_jobs must be a number of workers, or -1 for all cores; got {n_jobs!r}."
+        )
+    return Runner(
+        None if n_jobs is None else int(n_jobs),
+        None if progress is None else flag("progress", progress),
+    )

@@ -1,0 +1,87 @@
+"""From two fits and the user's arguments to a checked problem for the engine."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from scipy.linalg import block_diag
+
+from pymediate.analyses.alignment import pair_rows
+from pymediate.analyses.arms import Arms, read_arms
+from pymediate.analyses.uncertainty import Uncertainty, read_uncertainty
+from pymediate.analyses.variables import find_mediator, find_treatment, mediator_scale
+from pymediate.arrays import Array
+from pymediate.design.response import Response
+from pymediate.design.settable import check_no_stored_terms, check_settable
+from pymediate.engine.effects import SCENARIOS
+from pymediate.engine.problem import Problem
+from pymediate.models.links import Identity
+from pymediate.models.registry import read_fit
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything that an analysis needs but its method of inference."""
+
+    problem: Problem
+    treat: str
+    arms: Arms
+    uncertainty: Uncertainty
+    response: Response
+    n_dropped: int
+
+    @property
+    def has_interaction(self) -> bool:
+        """Whether a column of the outcome design moves with both treatment and mediator."""
+        return self.problem.outcome.design.interacts(self.treat, self.problem.name)
+
+    @property
+    def arms_agree(self) -> bool:
+        """Whether the models make each effect the same in both arms."""
+        return isinstance(self.problem.outcome.link, Identity) and not self.has_interaction
+
+    def covariance_root(self) -> Array:
+        """Return L with LL' the covariance of both models' parameters.
+
+        They are independent, as in R: the outcome's errors have mean zero given the mediator.
+        """
+        sample, problem = self.uncertainty.sample, self.problem
+        roots = [
+            model.covariance_root(chosen.kind, replace(sample, clusters=chosen.clusters))
+            for model, chosen in zip(
+                (problem.mediator, problem.outcome), self.uncertainty.covariances, strict=True
+            )
+        ]
+        return block_diag(*roots)
+
+
+def set_up(
+    model_m: Any,
+    model_y: Any,
+    *,
+    treat: object,
+    mediator: object = None,
+    control_value: Any = None,
+    treat_value: Any = None,
+    covariates: Any = None,
+    robust: str | None = None,
+    cluster: Any = None,
+    dropobs: bool = False,
+    is_bootstrap: bool = False,
+) -> Setup:
+    """Read and check the fits. The arguments are those of `mediate`."""
+    fit_m, fit_y = read_fit(model_m, "model_m"), read_fit(model_y, "model_y")
+    name = find_mediator(mediator, fit_m.formula, fit_y.formula)
+    treat = find_treatment(treat, name, fit_m.formula, fit_y.formula)
+    pairing = pair_rows(fit_m, fit_y, dropobs)
+    uncertainty = read_uncertainty(pairing, robust, cluster, is_bootstrap=is_bootstrap)
+    sample, (rows_m, rows_y) = uncertainty.sample, pairing.rows
+    model_m = fit_m.on_rows(rows_m, sample, is_mediator=True)
+    model_y = fit_y.on_rows(rows_y, sample, is_mediator=False)
+    designs = (model_m.design, model_y.design)
+    arms = read_arms(designs, treat, name, control_value, treat_value, covariates)
+    for design in designs:
+        check_settable(design, [name, treat, *arms.covariates])
+        check_no_stored_terms(design, [name, treat, *arms.covariates])
+    scale = mediator_scale(name, fit_m.formula, rows_m, model_m, model_y)
+    problem = Problem(model_m, model_y, name, scale, arms.changes, SCENARIOS, sample.mass)
+    return Setup(problem, treat, arms, uncertainty, fit_y.formula.response, pairing.n_dropped)

@@ -1,0 +1,86 @@
+"""Decide which covariance each model gets, and what the bootstrap resamples."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pymediate.analyses.alignment import Pairing, cluster_codes
+from pymediate.errors import ArgumentError, ModelError
+from pymediate.models.base import Covariance
+from pymediate.sampling import Sample
+
+_FEW_CLUSTERS = 20
+_ROLES = ("model_m", "model_y")
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """Each model's covariance, and the sample with the clusters that the analysis goes by."""
+
+    covariances: tuple[Covariance, ...]
+    sample: Sample
+
+    @property
+    def description(self) -> str:
+        """The covariances in words."""
+        names = ["model-based" if c.kind == "model" else c.name for c in self.covariances]
+        if len(set(names)) == 1:
+            return names[0]
+        return ", ".join(f"{name} for {role}" for name, role in zip(names, _ROLES, strict=True))
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know of the intervals."""
+        count = self.sample.n_clusters
+        if count is None or count >= _FEW_CLUSTERS:
+            return []
+        return [f"With only {count} clusters, the intervals are likely to be too narrow."]
+
+
+def read_uncertainty(
+    pairing: Pairing, robust: str | None, cluster: Any, *, is_bootstrap: bool
+) -> Uncertainty:
+    """Put the call's `cluster` or `robust_se` first, then each fit's own, then the weights'."""
+    sample = pairing.sample()
+    if cluster is not None:
+        if robust:
+            raise ArgumentError(
+                "Pass cluster or robust_se, not both. Clustered errors are already robust to "
+                "heteroskedasticity."
+            )
+        clusters = pairing.clusters(cluster)
+        chosen = Covariance("cluster", "cluster", clusters)
+        return Uncertainty((chosen, chosen), replace(sample, clusters=clusters))
+    covariances = []
+    for fit, rows, role in zip(pairing.fits, pairing.rows, _ROLES, strict=True):
+        own = fit.covariance
+        if own.allows_dependence and robust:
+            raise ArgumentError(
+                f"robust_se would discard the {own.name} covariance of {role}, which is already "
+                "robust. Leave robust_se out."
+            )
+        if own.clusters is not None:
+            own = replace(own, clusters=cluster_codes(own.clusters[rows]))
+        elif robust or (own.kind == "model" and sample.is_weighted):
+            own = Covariance(robust or "HC3", robust or "HC3")
+        if is_bootstrap and own.allows_dependence and own.clusters is None:
+            raise ModelError(
+                f"{role} has a {own.name} covariance, whose dependence between rows resampling "
+                'would lose. Use method="quasi-bayes", or pass cluster.'
+            )
+        is_refitted = len(rows) < np.count_nonzero(fit.weights * fit.repeats)
+        if own.kind == "fitted" and is_refitted and not is_bootstrap:
+            raise ModelError(
+                f"{role} has a {own.name} covariance, which dropobs cannot compute again on fewer "
+                "rows. Fit both models on the same rows."
+            )
+        covariances.append(own)
+    groupings = [c.clusters for c in covariances if c.clusters is not None]
+    if is_bootstrap and len(groupings) == 2 and not np.array_equal(*groupings):
+        raise ModelError(
+            "The models are clustered by different groups, and a bootstrap resamples one kind. "
+            "Pass cluster to say which."
+        )
+    coarsest = min(groupings, key=np.max, default=None)
+    return Uncertainty(tuple(covariances), replace(sample, clusters=coarsest))

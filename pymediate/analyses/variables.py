@@ -1,0 +1,107 @@
+"""Work out which columns are the treatment and the mediator, and check their places."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from pymediate.arrays import Array
+from pymediate.design.formula import Formula
+from pymediate.design.levels import same_text
+from pymediate.design.scales import Scale, TwoValues, find_scale
+from pymediate.errors import ArgumentError, ModelError, listing, suggestion
+from pymediate.models.base import Model
+
+
+def find_name(argument: str, given: object, names: Collection[str], among: str) -> str:
+    """Return the one of `names` that was meant, or raise with the nearest."""
+    if not isinstance(given, str):
+        raise ArgumentError(
+            f"{argument} must be a column's name; got {type(given).__name__}. "
+            f"The choices are {listing(sorted(names))}."
+        )
+    for name in sorted(names, key=lambda name: name != given):
+        if same_text(name, given):
+            return name
+    raise ArgumentError(
+        f"{argument} names {given!r}, which is not {among}. {suggestion(given, sorted(names))}"
+    )
+
+
+def find_mediator(given: object, mediator: Formula, outcome: Formula) -> str:
+    """Return the mediator's column, which is the response of one model and a term of the other."""
+    responses, predictors = list(mediator.response.data), outcome.design.data
+    if any(name in mediator.design.data for name in outcome.response.data) and not any(
+        name in predictors for name in responses
+    ):
+        raise ModelError(
+            f"The models look swapped: model_m uses {outcome.response.label!r}, the response of "
+            "model_y, as a predictor. Pass the mediator model first and the outcome model second."
+        )
+    if len(responses) != 1:
+        raise ModelError(
+            f"The response of model_m, {mediator.response.code}, must be one column of its data "
+            f"or a transform of one; it uses {len(responses)}. Store the mediator as a column "
+            "and use that in both models."
+        )
+    name = responses[0]
+    if given is not None and str(given).replace(" ", "") != mediator.response.code.replace(" ", ""):
+        if given in list(predictors) and given != name:
+            raise ArgumentError(
+                f"The mediator is given as {given!r}, but the response of model_m is {name!r}. "
+                f"Pass mediator={name!r}, or a model of {given!r}."
+            )
+        find_name("mediator", given, responses, "the response of model_m")
+    if name not in predictors:
+        raise ModelError(
+            f"The mediator {name!r} is not in model_y, whose formula uses "
+            f"{listing(predictors)}. Add it to the outcome model."
+        )
+    for response in (name, outcome.response.label):
+        if response in mediator.design.data:
+            raise ModelError(
+                f"model_m uses {response!r} as a predictor, but the mediator can depend neither "
+                "on itself nor on the outcome. Remove it from that formula."
+            )
+    return name
+
+
+def find_treatment(given: object, name: str, mediator: Formula, outcome: Formula) -> str:
+    """Return the treatment's column, which both models must use."""
+    designs = (mediator.design, outcome.design)
+    if isinstance(given, str) and given == name:
+        raise ArgumentError(f"treat names {name!r}, which is the mediator. Pass the treatment.")
+    predictors = {variable for design in designs for variable in design.data} - {name}
+    treat = find_name("treat", given, predictors, "a column that the formulas use as a predictor")
+    for design in designs:
+        if treat not in design.data:
+            raise ModelError(
+                f"The treatment {treat!r} is not in {design.role}, which would fix its effect "
+                "there at zero. Add it to that formula."
+            )
+    return treat
+
+
+def mediator_scale(
+    name: str, formula: Formula, rows: Array, mediator: Model, outcome: Model
+) -> Scale:
+    """Return the map from the mediator model's response to what the outcome model reads."""
+    column: Any = outcome.design.data[name]
+    factors = outcome.design.factors_of(name)
+    if mediator.law.support != "binary":
+        if mediator.law.support != "counts" and (
+            coded := [f.code for f in factors if f.code in (name, f"C({name})") and f.levels]
+        ):
+            raise ModelError(
+                f"model_y treats the mediator as categories, in {coded[0]}, but model_m makes it "
+                "continuous. Use a binomial model_m if it has two values, or enter it as a number."
+            )
+        return find_scale(formula.response.take(rows), name, mediator.observed)
+    scale = TwoValues(column[[mediator.observed.argmin(), mediator.observed.argmax()]])
+    at_own_value = outcome.design.moving_at(name, {name: scale.column(mediator.observed)})
+    if not np.allclose(at_own_value, outcome.design.matrix[:, outcome.design.columns_of(name)]):
+        raise ModelError(
+            f"model_m predicts only two classes, {formula.response.code}, but model_y uses more "
+            f"of {name!r} than its class. Use the same two-valued mediator in both models."
+        )
+    return scale

@@ -1,0 +1,130 @@
+"""A model's design matrix, rebuilt with some variables set to other values."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pymediate.arrays import ALL_ROWS, Array, Rows
+from pymediate.design.factors import Factor
+
+# New columns by name. Each has one entry for every row asked for, or a single one for them all.
+Changes: TypeAlias = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Term:
+    """Adjacent columns that are a product of factors.
+
+    `parts` pairs each factor's code with its contrast matrix, if it is categorical. That matrix
+    has a last row of NaN, which the code -1 of an unknown category selects.
+    """
+
+    parts: tuple[tuple[str, Array | None], ...]
+    variables: frozenset[str]
+    columns: slice
+
+    def build(self, values: Mapping[str, Array]) -> Array:
+        """Multiply out the term from its factors' values."""
+        return multiply_out(
+            values[code] if contrast is None else contrast[values[code]]
+            for code, contrast in self.parts
+        )
+
+
+def multiply_out(blocks: Iterable[Array]) -> Array:
+    """Take every product of one column from each block. The first block varies fastest."""
+    product = np.ones((1, 1))
+    for block in blocks:
+        pairs = block[:, :, None] * product[:, None, :]
+        product = pairs.reshape(len(pairs), -1)
+    return product
+
+
+@dataclass(frozen=True)
+class Design:
+    """The right-hand side of a fitted formula, on the rows of the fit.
+
+    Attributes
+    ----------
+    role
+        What messages call the model.
+    data
+        The columns that the formula reads.
+    """
+
+    role: str
+    matrix: Array
+    column_names: tuple[str, ...]
+    terms: tuple[Term, ...]
+    factors: Mapping[str, Factor]
+    data: Mapping[str, Any]
+
+    def take(self, rows: Array) -> "Design":
+        """Keep some of the rows."""
+        return replace(
+            self,
+            matrix=self.matrix[rows],
+            factors={code: factor.take(rows) for code, factor in self.factors.items()},
+            data={name: column[rows] for name, column in self.data.items()},
+        )
+
+    def factors_of(self, name: str) -> list[Factor]:
+        """Return the factors that read a variable."""
+        return [factor for factor in self.factors.values() if name in factor.variables]
+
+    def columns_of(self, name: str) -> Array:
+        """Return the positions of the columns that move with a variable."""
+        return np.r_[tuple(term.columns for term in self.terms if name in term.variables)]
+
+    def interacts(self, first: str, second: str) -> bool:
+        """Whether some column moves with both variables."""
+        return any({first, second} <= term.variables for term in self.terms)
+
+    def at(self, changes: Changes, rows: Rows = ALL_ROWS) -> Array:
+        """Return the matrix under `changes`. Only the terms that they touch are evaluated."""
+        matrix = np.array(self.matrix[rows])
+        terms = [term for term in self.terms if not term.variables.isdisjoint(changes)]
+        values = self._factor_values(terms, changes, rows)
+        for term in terms:
+            matrix[:, term.columns] = term.build(values)
+        return matrix
+
+    def moving_at(self, name: str, changes: Changes, rows: Rows = ALL_ROWS) -> Array:
+        """Return `columns_of(name)` under `changes`, as one row if all rows are alike."""
+        terms = [term for term in self.terms if name in term.variables]
+        values = self._factor_values(terms, changes, rows)
+        blocks = [term.build(values) for term in terms]
+        height = max(len(block) for block in blocks)
+        return np.hstack([np.broadcast_to(block, (height, block.shape[1])) for block in blocks])
+
+    def evaluate(self, factor: Factor, changes: Changes, rows: Rows = ALL_ROWS) -> Array:
+        """Return one factor's values under `changes`."""
+        if factor.variables.isdisjoint(changes):
+            return factor.fitted[rows]
+        data = {
+            name: changes[name] if name in changes else self.data[name][rows]
+            for name in factor.variables
+        }
+        height = max(len(column) for column in data.values())
+        return factor.evaluate(
+            {
+                name: column if len(column) == height else column.repeat(height)
+                for name, column in data.items()
+            }
+        )
+
+    def unchanged_inputs(self, changed: Collection[str]) -> list[Any]:
+        """Return the columns that tell rows apart once the `changed` variables are set."""
+        inputs: list[Any] = []
+        for factor in self.factors.values():
+            if factor.variables.isdisjoint(changed):
+                inputs.append(factor.fitted)
+            else:
+                inputs += [self.data[name] for name in sorted(factor.variables - set(changed))]
+        return [part for array in inputs for part in (array.T if array.ndim == 2 else [array])]
+
+    def _factor_values(self, terms: list[Term], changes: Changes, rows: Rows) -> dict[str, Array]:
+        codes = {code for term in terms for code, _ in term.parts}
+        return {code: self.evaluate(self.factors[code], changes, rows) for code in codes}

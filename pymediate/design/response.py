@@ -1,0 +1,113 @@
+"""The left-hand side of a formula: which column it reads, and which event it models."""
+
+import ast
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from patsy import ModelDesc
+
+from pymediate.arrays import Array
+from pymediate.design.frame import Frame, edited_error
+from pymediate.design.levels import dictionary_order, is_numeric, level_codes
+
+
+@dataclass(frozen=True)
+class Response:
+    """A model's response.
+
+    Attributes
+    ----------
+    code
+        The left-hand side as written.
+    data
+        The columns that it reads, on the model's rows.
+    constants
+        The numbers written in it.
+    is_bare
+        Whether it is just a column's name.
+    event
+        For a response with two labels, the second one, which R treats as the event.
+    models_other_level
+        Whether statsmodels modelled the label that is not `event`.
+    """
+
+    code: str
+    data: dict[str, Any]
+    constants: tuple[float, ...]
+    is_bare: bool
+    event: str | None = None
+    models_other_level: bool = False
+
+    @property
+    def label(self) -> str:
+        """The response's name for a reader."""
+        return next(iter(self.data)) if self.is_bare else self.code
+
+    def take(self, rows: Array) -> "Response":
+        """Keep some of the rows."""
+        return replace(self, data={name: column[rows] for name, column in self.data.items()})
+
+
+def read_response(model: Any, frame: Frame, rows: Array, role: str) -> Response:
+    """Read the response of a statsmodels formula model."""
+    formula = model.formula
+    if isinstance(formula, str):
+        formula = ModelDesc.from_formula(formula.partition("~")[0] + "~ 1")
+    code = " + ".join(term.name() for term in formula.lhs_termlist)
+    tree = ast.parse(code.replace(":", "*") if '"' not in code and "'" not in code else code)
+    nodes = list(ast.walk(tree))
+    bare_name = _column_name(tree.body[0].value)  # type: ignore[attr-defined]
+    functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+    names = {_column_name(node) for node in nodes if id(node) not in functions}
+    response = Response(
+        code,
+        {name: frame.values(name, rows) for name in sorted(names & frame.names, key=str)},
+        tuple(
+            float(node.value)
+            for node in nodes
+            if isinstance(node, ast.Constant) and isinstance(node.value, int | float)
+        ),
+        bare_name in frame.names,
+    )
+    fitted = np.asarray(model.data.orig_endog, dtype=float).reshape(len(rows), -1)
+    names_fitted = [str(name) for name in getattr(model.data.orig_endog, "columns", [])]
+    labels = [name[len(code) + 1 : -1] for name in names_fitted if name.startswith(f"{code}[")]
+    if len(labels) == 2 and np.isin(fitted, (0, 1)).all() and (fitted.sum(axis=1) == 1).all():
+        response = _with_event(response, labels)
+    if response.is_bare and not _reproduces(response.data[response.label], fitted, labels):
+        raise edited_error(role, f"{code} no longer has the values that were fitted")
+    return response
+
+
+def _column_name(node: ast.AST) -> str | None:
+    match node:
+        case ast.Name(id=name):
+            return name
+        case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))]):
+            return name
+    return None
+
+
+def _with_event(response: Response, labels: list[str]) -> Response:
+    """Name the event. statsmodels models `labels[0]`, which for plain text is by code point."""
+    column = next(iter(response.data.values()), None)
+    is_plain_text = (
+        column is not None
+        and not isinstance(column, pd.Categorical)
+        and isinstance(column[0], str)
+        and "levels" not in response.code
+    )
+    event = max(labels, key=dictionary_order) if is_plain_text else labels[1]
+    return replace(response, event=event, models_other_level=event == labels[1])
+
+
+def _reproduces(column: Any, fitted: Array, labels: list[str]) -> bool:
+    if column.ndim == 1 and labels:
+        codes, distinct = pd.factorize(column)
+        positions = level_codes([str(value) for value in distinct.tolist()], labels)
+        return bool(codes.min() >= 0 and np.array_equal(positions[codes], fitted.argmax(axis=1)))
+    return is_numeric(column) and np.array_equal(
+        np.asarray(column, dtype=float).reshape(len(fitted), -1), fitted
+    )

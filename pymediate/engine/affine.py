@@ -1,0 +1,182 @@
+"""Integration when the outcome's linear predictor is a straight line in the mediator."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pymediate.arrays import Array, spread_evenly
+from pymediate.engine.integrand import Integrand, Integrands, Rung
+from pymediate.engine.problem import Problem
+from pymediate.models.links import Identity
+
+_NORMAL_LADDER = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024, 2048)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Affine(Integrand):
+    """`outcome` holds the design at the response `center`.
+
+    `slopes` holds each arm's change in the moving columns for one unit of the response, as a
+    single row if all rows share it.
+    """
+
+    slopes: list[Array]
+    center: float
+    nodes: int
+
+    def lines(self, params: Array) -> list[tuple[Array, Array]]:
+        """Return each arm's linear predictor at the center, and its slope."""
+        moving = params[:, self.moving_params]
+        return [
+            (self._cast(self.outcome.at(params, arm)), self._cast(moving @ slopes.T))
+            for arm, slopes in enumerate(self.slopes)
+        ]
+
+    def mediator_means(self, params: Array) -> list[Array]:
+        """Return each arm's mean response, less the center."""
+        link, means = self.mediator.link, []
+        for arm in range(len(self.slopes)):
+            mean = link.mean(self._cast(self.mediator.at(params, arm)))
+            mean -= self.center
+            means.append(mean)
+        return means
+
+    def _cast(self, values: Array) -> Array:
+        return values.astype(self.precision, copy=False)
+
+
+class AtMean(_Affine):
+    """An identity link: only the mediator's mean matters."""
+
+    def values(self, params: Array) -> Iterator[Array]:
+        lines, means = self.lines(params), self.mediator_means(params)
+        for t, s in self.scenarios:
+            yield lines[t][0] + lines[t][1] * means[s]
+
+
+class Moments(AtMean):
+    """Two identity links: rows are summed before the draws come in."""
+
+    @property
+    def cost(self) -> float:
+        return 4.0 * len(self.moving_params) * self.outcome.matrices[0].shape[1]
+
+    def total(self, params: Array, weights: Array) -> Array:
+        weights = np.atleast_2d(weights)
+        mediator, outcome = self.mediator, self.outcome
+        alpha, beta = params[:, mediator.position], params[:, outcome.position]
+        moving = params[:, self.moving_params]
+
+        def summed(weights: Array, matrix: Array, coefficients: Array, offset: Any) -> Array:
+            sums: Array = np.einsum("...k,...k->...", weights @ matrix, coefficients)
+            return sums if offset is None else sums + weights @ offset
+
+        shift = np.full(self.n_rows, -self.center)
+        shift += 0 if mediator.offset is None else mediator.offset
+        bases = [summed(weights, matrix, beta, outcome.offset) for matrix in outcome.matrices]
+        means = [summed(weights, matrix, alpha, shift) for matrix in mediator.matrices]
+
+        def through_mediator(t: int, s: int) -> Array:
+            slopes, matrix = self.slopes[t], mediator.matrices[s]
+            if len(slopes) == 1:
+                return moving @ slopes[0] * means[s]
+            if len(weights) > 1:
+                return summed(weights * (moving @ slopes.T), matrix, alpha, shift)
+            weighted = slopes.T * weights
+            moments = alpha @ (weighted @ matrix).T + weighted @ shift
+            return np.einsum("dk,dk->d", moving, moments)
+
+        return np.column_stack([bases[t] + through_mediator(t, s) for t, s in self.scenarios])
+
+
+class TwoPoints(_Affine):
+    """A binary mediator: sum over its two values."""
+
+    def values(self, params: Array) -> Iterator[Array]:
+        link, shares = self.outcome.link, self.mediator_means(params)
+        ends = [(link.mean(base), link.mean(base + slope)) for base, slope in self.lines(params)]
+        for t, s in self.scenarios:
+            low, high = ends[t]
+            yield low + shares[s] * (high - low)
+
+
+class NormalPredictor(_Affine):
+    """A normal mediator, which makes the outcome's linear predictor normal too."""
+
+    @property
+    def cost(self) -> float:
+        return super().cost + 2.0 * self.nodes * self.n_rows
+
+    def values(self, params: Array) -> Iterator[Array]:
+        lines, means = self.lines(params), self.mediator_means(params)
+        deviation = self._cast(np.sqrt(self.mediator.dispersion(params)))
+        for t, s in self.scenarios:
+            base, slope = lines[t]
+            center = slope * means[s]
+            center += base
+            yield self.outcome.link.normal_mean(center, slope * deviation, self.nodes)
+
+
+def affine_rung(problem: Problem) -> Rung | None:
+    """Return the quickest method that needs a straight line, if one applies."""
+    link, support = problem.outcome.link, problem.mediator.law.support
+    kind: type[_Affine]
+    if isinstance(link, Identity):
+        kind = Moments if isinstance(problem.mediator.link, Identity) else AtMean
+    elif support in ("binary", "real"):
+        kind = TwoPoints if support == "binary" else NormalPredictor
+    else:
+        return None
+    ends = _straight_between(problem)
+    if ends is None:
+        return None
+    low, high = ends
+    center = 0.0 if support == "binary" else float(problem.mediator.observed.mean())
+
+    def prepare(rows: Array, draws: Array) -> Integrands:
+        mediator, outcome = problem.mediator_predictor(rows), problem.outcome_predictor(rows)
+        slopes = []
+        for arm, matrix in enumerate(outcome.matrices):
+            start = problem.moving_at(arm, np.array([low]), rows)
+            slopes.append((problem.moving_at(arm, np.array([high]), rows) - start) / (high - low))
+            matrix[:, problem.moving_columns] = start + slopes[-1] * (center - low)
+        return lambda nodes: kind(
+            mediator=mediator,
+            outcome=outcome,
+            moving_params=problem.moving_params,
+            scenarios=problem.scenarios,
+            slopes=slopes,
+            center=center,
+            nodes=nodes,
+        )
+
+    needs_nodes = kind is NormalPredictor and not link.is_closed_form
+    return Rung(prepare, _NORMAL_LADDER) if needs_nodes else Rung(prepare)
+
+
+def _straight_between(problem: Problem) -> tuple[float, float] | None:
+    """Return two responses that fix the line, or None if the outcome design is not one.
+
+    The design is tried across the whole range that the mediator can reach, and at its observed
+    values, where any bend that the fit could estimate must show.
+    """
+    model, factors = problem.mediator, problem.outcome.design.factors_of(problem.name)
+    is_plain = all(factor.is_bare and factor.levels is None for factor in factors)
+    if model.law.support == "binary" or (is_plain and problem.scale.is_affine):
+        return 0, 1
+    rows = np.arange(len(model.observed))
+    ends = problem.scale.clip(problem.response_range)
+    inside = ends[0] + (ends[1] - ends[0]) * spread_evenly(len(rows))
+    probes = [model.observed, np.round(inside) if model.law.support == "counts" else inside]
+    for arm in range(1 if problem.arms_share_slopes else len(problem.arms)):
+        start, stop = (problem.moving_at(arm, ends[k : k + 1], rows) for k in (0, 1))
+        tolerance = 1e-6 * np.abs(stop - start).max(axis=0) + 1e-13 * np.abs(start).max(axis=0)
+        if not np.isfinite(tolerance).all():
+            return None
+        for probe in probes:
+            line = start + (stop - start) * ((probe - ends[0]) / (ends[1] - ends[0]))[:, None]
+            if not (np.abs(problem.moving_at(arm, probe, rows) - line) <= tolerance).all():
+                return None
+    return ends[0], ends[1]

@@ -1,0 +1,89 @@
+"""The outcome's mean on a block of rows, with the mediator integrated out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from pymediate.arrays import Array, chunks
+from pymediate.engine.problem import Predictor, Scenario
+
+_CACHE_BYTES = 2**18
+
+
+@dataclass(frozen=True, kw_only=True)
+class Integrand:
+    """Plain arrays that give each row's mean in each scenario.
+
+    `precision` is the dtype of the work after the linear predictors.
+    """
+
+    mediator: Predictor
+    outcome: Predictor
+    moving_params: Array
+    scenarios: tuple[Scenario, ...]
+    precision: type[np.floating] = np.float64
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return len(self.outcome.matrices[0])
+
+    @property
+    def points(self) -> int:
+        """How many values one row holds at a time, for one draw."""
+        return 1
+
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that one draw takes."""
+        return 25.0 * self.n_rows * self.points
+
+    @property
+    def undefined(self) -> Array:
+        """Each row's chance of a mediator value that was left out for having no design."""
+        return np.zeros(self.n_rows)
+
+    def values(self, params: Array) -> Iterator[Array]:
+        """Yield means[draw, row] for each scenario."""
+        raise NotImplementedError
+
+    def total(self, params: Array, weights: Array) -> Array:
+        """Return sums[draw, scenario] over the rows, by weights[row] or weights[draw, row]."""
+        sums = np.empty((len(params), len(self.scenarios)))
+        row_bytes = self.n_rows * self.points * np.dtype(self.precision).itemsize
+        for draws in chunks(len(params), max(_CACHE_BYTES // row_bytes, 4)):
+            for k, values in enumerate(self.values(params[draws])):
+                if weights.ndim == 1:
+                    sums[draws, k] = values.astype(float, copy=False) @ weights
+                else:
+                    sums[draws, k] = np.einsum("di,di->d", values, weights[draws])
+        return sums
+
+    def by_row(self, params: Array) -> Array:
+        """Return means[row, scenario] at one parameter vector."""
+        return np.vstack(list(self.values(params[None])), dtype=float).T
+
+    def in_precision(self, precision: type[np.floating]) -> Self:
+        """Return the same integrand in another dtype."""
+        return replace(self, precision=precision)
+
+
+@dataclass(frozen=True)
+class Rung:
+    """A way to integrate the mediator out.
+
+    Attributes
+    ----------
+    prepare
+        Takes some rows and the draws to come. Returns their integrand by number of nodes.
+    ladder
+        The numbers of nodes to try. An exact method has one.
+    """
+
+    prepare: Callable[[Array, Array], "Integrands"]
+    ladder: tuple[int, ...] = (1,)
+
+
+Integrands: TypeAlias = Callable[[int], Integrand]

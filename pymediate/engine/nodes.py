@@ -1,0 +1,108 @@
+"""Where to put quadrature nodes for a mediator's distribution."""
+
+import numpy as np
+from scipy import special
+
+from pymediate.arrays import Array, spread_evenly
+from pymediate.design.factors import Factor
+from pymediate.engine.problem import Problem
+from pymediate.errors import ModelError
+from pymediate.models.base import Law
+
+_PANEL_POINTS, _PANEL_WEIGHTS = special.roots_legendre(4)
+_SCAN_POINTS = 512
+_MOST_JUMPS = 100
+
+
+def place_nodes(
+    law: Law, means: Array, dispersion: float, count: int, jumps: Array
+) -> tuple[Array, Array]:
+    """Return points[node, row] and their widths, covering each row's least and greatest mean.
+
+    More nodes also reach further into the tails, so an infinite mean shows as a failure to settle.
+    """
+    reach = min(0.75 + np.log2(count), 9.0)
+    low, _ = law.window(means[0], dispersion, reach)
+    _, high = law.window(means[1], dispersion, reach)
+    # Each row's even grid starts at another phase, so that errors at a kink cancel over rows.
+    steps, phase = np.arange(count)[:, None], spread_evenly(len(low))
+    if law.support == "counts":
+        stride = np.ceil((high - low + 1) / count)
+        points = low + np.floor(phase * stride) + steps * stride
+        return points, np.ones_like(points)
+    is_logged = law.support == "positive"
+    if is_logged:
+        low, high, jumps = np.log(low), np.log(high), np.log(jumps)
+    if len(jumps):
+        edges = np.vstack([np.linspace(low, high, count // 4 + 1), jumps[:, None].clip(low, high)])
+        edges.sort(axis=0)
+        half = np.diff(edges, axis=0)[:, None] / 2
+        points = (edges[:-1, None] + half * (1 + _PANEL_POINTS[:, None])).reshape(-1, len(low))
+        widths = (half * _PANEL_WEIGHTS[:, None]).reshape(points.shape)
+    else:
+        points = low + (high - low) * (steps + phase) / count
+        widths = np.ones_like(points)
+    return (np.exp(points), widths * np.exp(points)) if is_logged else (points, widths)
+
+
+def find_jumps(problem: Problem) -> Array:
+    """Return the responses at which the outcome design jumps, the same for every row.
+
+    A threshold that differs by row is not found. It is integrated by sheer number of nodes.
+    """
+    model, design = problem.mediator, problem.outcome.design
+    factors = [
+        factor
+        for factor in design.factors_of(problem.name)
+        if not factor.is_bare and factor.variables <= {problem.name, *problem.arms[0]}
+    ]
+    if model.law.support == "counts" or not factors:
+        return np.empty(0)
+    spacing = np.geomspace if model.law.support == "positive" else np.linspace
+    observed = np.quantile(model.observed, np.linspace(0, 1, _SCAN_POINTS), method="nearest")
+    scan = np.union1d(spacing(*problem.response_range, _SCAN_POINTS), observed)
+    found = []
+    for factor in factors:
+        depends_on_arm = len(factor.variables) > 1
+        for arm in range(len(problem.arms) if depends_on_arm else 1):
+            found.append(_bisect(problem, factor, arm, scan))
+    jumps = np.unique(np.concatenate(found))
+    return jumps if len(jumps) <= _MOST_JUMPS else np.empty(0)
+
+
+def _bisect(problem: Problem, factor: Factor, arm: int, scan: Array) -> Array:
+    """Halve each step of `scan` for as long as one half keeps nearly all of the factor's change."""
+
+    def evaluate(responses: Array) -> Array:
+        changes = {**problem.arms[arm], problem.name: problem.scale.column(responses)}
+        values = problem.outcome.design.evaluate(factor, changes).reshape(len(responses), -1)
+        return np.where(np.isfinite(values), values, 1e300)
+
+    def change(before: Array, after: Array) -> Array:
+        return np.abs(after - before).max(axis=1)
+
+    values = evaluate(scan)
+    noise = 1e-9 * np.median(np.abs(values[np.abs(values) < 1e300]))
+    low, high, at_low, at_high = scan[:-1], scan[1:], values[:-1], values[1:]
+    for _ in range(36):
+        middle = (low + high) / 2
+        at_middle = evaluate(middle)
+        left, right = change(at_low, at_middle), change(at_middle, at_high)
+        keep = np.maximum(left, right) > 0.75 * (left + right) + noise
+        is_left = left > right
+        low, high = np.where(is_left, low, middle)[keep], np.where(is_left, middle, high)[keep]
+        at_high = np.where(is_left[:, None], at_middle, at_high)[keep]
+        at_low = np.where(is_left[:, None], at_low, at_middle)[keep]
+        if not keep.any():
+            return np.empty(0)
+    _check_no_lone_value(problem, factor, np.intersect1d(low, high))
+    return (low + high) / 2
+
+
+def _check_no_lone_value(problem: Problem, factor: Factor, lone: Array) -> None:
+    if len(lone):
+        raise ModelError(
+            f"The term {factor.code} in model_y singles out exact values of {problem.name!r}, such "
+            f"as {problem.scale.column(lone)[0]:g}, which the continuous distribution of model_m "
+            "never takes. Model the mediator as binary or as a count, or use ranges of it."
+        )

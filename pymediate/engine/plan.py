@@ -1,0 +1,151 @@
+"""Decide how to compute a problem's means for given draws, and compute the estimate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from pymediate.arrays import Array, chunks
+from pymediate.engine import accuracy
+from pymediate.engine.affine import AtMean, Moments, affine_rung
+from pymediate.engine.domain import check_domain
+from pymediate.engine.grid import grid_rung
+from pymediate.engine.integrand import Integrand, Integrands, Rung
+from pymediate.engine.means import RowAverage, SubsampleAverage
+from pymediate.engine.problem import Problem
+from pymediate.engine.rows import WeightedRows, distinct_rows
+from pymediate.inference.base import Means, Plan
+from pymediate.sampling import Sample, group_sums
+
+_TILE_ROWS = 2048
+_EXTREME_ROWS = 8
+
+
+def choose_rung(problem: Problem) -> Rung:
+    """Return the quickest method of integration that applies."""
+    return affine_rung(problem) or grid_rung(problem)
+
+
+def plan_means(
+    problem: Problem, sample: Sample, draws: Array, resampled: bool, rung: Rung | None = None
+) -> Plan:
+    """Plan the means at `draws`, which will come with counts if `resampled`."""
+    rows, groups = distinct_rows(problem)
+    planner = _Planner(problem, rung or choose_rung(problem), rows, draws)
+    by_row = planner.exact_by_row()
+    estimate = rows.weights @ by_row
+    means: Means | None = None if resampled else planner.on_subsample(estimate)
+    if means is None:
+        means = replace(
+            planner.on_rows(rows, by_row),
+            sampling_weights=sample.weights if sample.is_weighted else None,
+            merge=None if groups is None else group_sums(groups, np.ones(len(groups))),
+        )
+    return Plan(estimate, by_row if groups is None else by_row[groups], means)
+
+
+@dataclass(frozen=True)
+class _Planner:
+    problem: Problem
+    rung: Rung
+    rows: WeightedRows
+    draws: Array
+
+    def exact_by_row(self) -> Array:
+        """Return means[row, scenario] at the fitted parameters."""
+        problem, probe, fitted = self.problem, self._probe, self.problem.params
+        on_probe = cache(self.rung.prepare(probe.index, fitted[None]))
+        ample = on_probe(min(self.rung.ladder, key=lambda nodes: abs(nodes - 32)))
+        if not isinstance(ample, AtMean):
+            problem.mediator.check_law()
+        check_domain(problem, ample, probe.weights)
+        errors = self._accuracy.standard_errors
+        nodes = accuracy.choose_for_estimate(self.rung, on_probe, probe, fitted, errors)
+        if probe is self.rows:
+            return on_probe(nodes).by_row(fitted)
+        tiles = self._tiles(self.rows, fitted[None], nodes, np.float64)
+        return np.vstack([tile.by_row(fitted) for _, tile in tiles])
+
+    def on_rows(self, rows: WeightedRows, exact: Array | None = None) -> RowAverage:
+        """Return the average over `rows`, corrected to give `exact` at the fitted parameters."""
+        nodes, precision = self._accuracy.nodes, self._accuracy.precision
+        if rows is self._probe:
+            tiles = [(slice(None), self._on_probe(nodes).in_precision(precision))]
+        else:
+            tiles = list(self._tiles(rows, self.draws, nodes, precision))
+        rough = np.vstack([tile.by_row(self.problem.params) for _, tile in tiles])
+        return RowAverage(tiles, rows.weights, (rough if exact is None else exact) - rough)
+
+    def on_subsample(self, estimate: Array) -> SubsampleAverage | None:
+        """Return an average over fewer rows if that is quicker, and accurate on the pilot draws.
+
+        All rows are evaluated one standard error along each direction of the draws. That fixes
+        the linear part of the means, and leaves only their slight curvature to the subsample.
+        """
+        fitted, n_rows = self.problem.params, len(self.rows.index)
+        is_quick = isinstance(self._on_probe(self._accuracy.nodes), Moments)
+        if is_quick or n_rows < 3 * _TILE_ROWS or len(self.draws) < 4 * len(fitted) + 50:
+            return None
+        steps, to_steps = _principal_steps(self.draws - fitted)
+        checked = np.vstack([fitted, self.draws[: accuracy.PILOT_DRAWS]])
+        points = np.vstack([checked, fitted + steps])
+        tiles = self._tiles(self.rows, points, self._accuracy.nodes, self._accuracy.precision)
+        whole = np.sum([tile.total(points, self.rows.weights[at]) for at, tile in tiles], axis=0)
+        size = _TILE_ROWS
+        while 2 * size < n_rows:
+            rows = self._probe if size == _TILE_ROWS else self.rows.subsample(size, self._extremes)
+            subsample = self.on_rows(rows)
+            rough = subsample(points)
+            missed = whole - rough
+            gradient = to_steps @ (missed[len(checked) :] - missed[0])
+            means = SubsampleAverage(subsample, fitted, estimate - rough[0], gradient)
+            if accuracy.departure_error(means(checked), whole[: len(checked)]) < accuracy.TOLERANCE:
+                return means
+            size *= 3
+        return None
+
+    @cached_property
+    def _extremes(self) -> Array:
+        """The rows with the most extreme linear predictors, which may rule an unbounded mean."""
+        if len(self.rows.index) <= _TILE_ROWS:
+            return np.empty(0, dtype=int)
+        ends = []
+        for model in (self.problem.mediator, self.problem.outcome):
+            matrix = model.design.matrix
+            eta = (matrix @ model.params[: matrix.shape[1]] + model.offset)[self.rows.index]
+            order = np.argpartition(eta, [_EXTREME_ROWS, -_EXTREME_ROWS])
+            ends += [order[:_EXTREME_ROWS], order[-_EXTREME_ROWS:]]
+        return np.unique(ends)
+
+    @cached_property
+    def _probe(self) -> WeightedRows:
+        """The rows on which errors of integration are measured."""
+        return self.rows.subsample(_TILE_ROWS, self._extremes)
+
+    @cached_property
+    def _on_probe(self) -> Integrands:
+        return cache(self.rung.prepare(self._probe.index, self.draws))
+
+    @cached_property
+    def _accuracy(self) -> accuracy.DrawAccuracy:
+        return accuracy.choose_for_draws(
+            self.rung, self._on_probe, self._probe, self.problem.params, self.draws
+        )
+
+    def _tiles(
+        self, rows: WeightedRows, draws: Array, nodes: int, precision: type[np.floating]
+    ) -> Iterator[tuple[slice, Integrand]]:
+        for part in chunks(len(rows.index), max(_TILE_ROWS, 2**13 // nodes)):
+            yield part, self.rung.prepare(rows.index[part], draws)(nodes).in_precision(precision)
+
+
+def _principal_steps(departures: Array) -> tuple[Array, Array]:
+    """Return steps of one standard deviation that span the departures, and the map onto them."""
+    departures = departures[: 50 * departures.shape[1]]
+    scale = np.abs(departures).max(axis=0)
+    scale[scale == 0] = 1
+    _, sizes, directions = np.linalg.svd(departures / scale, full_matrices=False)
+    spans = sizes > 1e-10 * sizes[0]
+    sizes, directions = sizes[spans, None] / np.sqrt(len(departures)), directions[spans]
+    return directions * sizes * scale, (directions / sizes / scale).T

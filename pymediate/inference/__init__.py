@@ -1,0 +1,1 @@
+"""Sampling uncertainty: draws, resamples and intervals. Nothing here knows a model type."""

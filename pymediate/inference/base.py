@@ -1,0 +1,58 @@
+"""What inference asks of the quantities that it is about."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+from pymediate.arrays import Array
+
+
+class Means(Protocol):
+    """Counterfactual means as a function of the parameters, held as plain arrays."""
+
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that one draw takes."""
+
+    def __call__(self, params: Array, counts: Array | None = None) -> Array:
+        """Return means[draw, scenario], over the sample or over each draw's resample of it."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The means at the fitted parameters, and a way to compute them at others.
+
+    Attributes
+    ----------
+    estimate
+        The mean in each scenario.
+    by_row
+        Each row's share of it, as by_row[row, scenario].
+    """
+
+    estimate: Array
+    by_row: Array
+    means: Means
+
+
+# Given the draws to come, and whether they will come with counts.
+Planner: TypeAlias = Callable[[Array, bool], Plan]
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The means at the fitted parameters, and at each draw or resample.
+
+    Attributes
+    ----------
+    jackknife
+        The means with each unit left out, if they were asked for.
+    jackknife_weights
+        How many of the sample's units each of those stands for.
+    """
+
+    estimate: Array
+    draws: Array
+    n_failed: int = 0
+    jackknife: Array | None = None
+    jackknife_weights: Array | None = None

@@ -1,0 +1,39 @@
+"""Intervals and p-values from draws. Each column of `draws` is one quantity."""
+
+import numpy as np
+from scipy import special
+
+from pymediate.arrays import Array
+
+
+def percentile_interval(draws: Array, level: float) -> Array:
+    """Return limits[2, quantity], interpolated as R's `quantile` does by default."""
+    limits: Array = np.quantile(draws, _tails(level), axis=0)
+    return limits
+
+
+def bca_interval(draws: Array, estimate: Array, acceleration: Array, level: float) -> Array:
+    """Return Efron's (1987) bias-corrected and accelerated limits[2, quantity]."""
+    below = np.mean(draws < estimate, axis=0) + np.mean(draws == estimate, axis=0) / 2
+    bias = special.ndtri(np.clip(below, 0.5 / len(draws), 1 - 0.5 / len(draws)))
+    shifted = bias + special.ndtri(_tails(level))[:, None]
+    shares = special.ndtr(bias + shifted / np.maximum(1 - acceleration * shifted, 1e-12))
+    return np.array([np.quantile(*pair) for pair in zip(draws.T, shares.T, strict=True)]).T
+
+
+def jackknife_acceleration(left_out: Array, weights: Array) -> Array:
+    """Return the acceleration from leave-one-out estimates, each standing for `weights` units."""
+    influence = np.average(left_out, axis=0, weights=weights) - left_out
+    squares = weights @ influence**2
+    acceleration: Array = weights @ influence**3 / np.where(squares > 0, 6 * squares**1.5, 1)
+    return acceleration
+
+
+def simulation_p_value(draws: Array, estimate: Array) -> Array:
+    """Return twice the share of draws on the rarer side of zero, as R does."""
+    rarer = np.minimum(np.mean(draws > 0, axis=0), np.mean(draws < 0, axis=0))
+    return np.where(estimate == 0, 1.0, np.minimum(1, 2 * rarer))
+
+
+def _tails(level: float) -> Array:
+    return np.array([(1 - level) / 2, (1 + level) / 2])

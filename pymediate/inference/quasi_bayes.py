@@ -1,0 +1,45 @@
+"""Quasi-Bayesian inference: the means at normal draws of the parameters."""
+
+import numpy as np
+
+from pymediate.arrays import Array, chunks, triangular_root
+from pymediate.errors import EstimationError
+from pymediate.inference.base import Draws, Plan, Planner
+from pymediate.inference.blocks import Runner
+from pymediate.sampling import Sample
+
+_BLOCK_NS = 10e6
+
+
+def quasi_bayes(
+    planner: Planner,
+    params: Array,
+    covariance_root: Array,
+    population: Sample | None,
+    sims: int,
+    rng: np.random.Generator,
+    runner: Runner,
+) -> Draws:
+    """Draw the means. With a `population`, add the error of having sampled its rows."""
+    draws = params + rng.standard_normal((sims, covariance_root.shape[1])) @ covariance_root.T
+    plan = planner(draws, False)
+    evaluate = plan.means
+    blocks = chunks(sims, max(32, int(_BLOCK_NS / evaluate.cost)))
+    means = np.vstack(runner.map(lambda b: evaluate(draws[b]), blocks, evaluate.cost, "Drawing"))
+    if not np.isfinite(means).all():
+        raise EstimationError(
+            "Some draws of the coefficients give an infinite mean outcome, because a coefficient "
+            'is very poorly determined. Simplify the models, or use method="bootstrap".'
+        )
+    if population is not None:
+        means += _row_sampling_error(plan, population, rng.standard_normal(means.shape))
+    return Draws(plan.estimate, means)
+
+
+def _row_sampling_error(plan: Plan, sample: Sample, normals: Array) -> Array:
+    """Return normal draws with the covariance of the row means, as an average of the rows."""
+    terms = (plan.by_row - plan.estimate) * (sample.weights / sample.mass.sum())[:, None]
+    # The symmetric root, by SVD: contrasts that are the same in every row then get no noise.
+    _, sizes, directions = np.linalg.svd(triangular_root(sample.independent_terms(terms)))
+    error: Array = normals @ (directions.T * sizes) @ directions
+    return error

@@ -1,0 +1,164 @@
+"""The exponential families: what fitting needs of them, and their law as a mediator."""
+
+import numpy as np
+from scipy import special
+
+from pymediate.arrays import Array
+from pymediate.models import links
+from pymediate.models.base import Support
+
+
+class Family:
+    """A response distribution. The methods that a mediator needs are those of `Law`.
+
+    Attributes
+    ----------
+    limits
+        The least and greatest mean.
+    canonical_link
+        The link under which the score is just the residual, if there is one.
+    """
+
+    name: str
+    support: Support
+    limits = (0.0, np.inf)
+    has_dispersion = True
+    canonical_link: type[links.Link] | None = None
+
+    def variance(self, mean: Array) -> Array:
+        """Return the variance at unit dispersion."""
+        raise NotImplementedError
+
+    def deviance(self, y: Array, mean: Array) -> Array:
+        raise NotImplementedError
+
+    def canonical(self, mean: Array) -> Array:
+        raise NotImplementedError
+
+    def window(self, mean: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    def log_base(self, y: Array) -> Array:
+        return np.zeros_like(y)
+
+    def misfit(self, y: Array, mean: Array) -> Array:
+        """Return the quantity whose average over rows determines the dispersion."""
+        return (y - mean) ** 2 / self.variance(mean)
+
+    def dispersion(self, mean_misfit: Array, n_over_df: Array) -> Array:
+        """Return the dispersion of a mediator. It is Pearson's, as in R."""
+        return mean_misfit * n_over_df
+
+
+class Gaussian(Family):
+    name = "Gaussian"
+    support = "real"
+    limits = (-np.inf, np.inf)
+    canonical_link = links.Identity
+
+    def variance(self, mean: Array) -> Array:
+        return np.ones_like(mean)
+
+    def deviance(self, y: Array, mean: Array) -> Array:
+        return (y - mean) ** 2
+
+    def canonical(self, mean: Array) -> Array:
+        return mean
+
+    def window(self, mean: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
+        half_width = reach * dispersion**0.5
+        return mean - half_width, mean + half_width
+
+
+class Binomial(Family):
+    name = "binomial"
+    support = "binary"
+    limits = (0.0, 1.0)
+    has_dispersion = False
+    canonical_link = links.Logit
+
+    def variance(self, mean: Array) -> Array:
+        return mean * (1 - mean)
+
+
+class Poisson(Family):
+    name = "Poisson"
+    support = "counts"
+    has_dispersion = False
+    canonical_link = links.Log
+
+    def variance(self, mean: Array) -> Array:
+        return mean
+
+    def deviance(self, y: Array, mean: Array) -> Array:
+        return 2 * special.kl_div(y, mean)
+
+    def canonical(self, mean: Array) -> Array:
+        return np.log(mean)
+
+    def window(self, mean: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
+        half_width = reach * np.sqrt(mean)
+        return np.floor(np.maximum(mean - half_width, 0)), np.ceil(mean + half_width + reach**2 / 6)
+
+    def log_base(self, y: Array) -> Array:
+        return special.xlogy(y, y) - y - special.gammaln(y + 1)
+
+
+class Gamma(Family):
+    name = "Gamma"
+    support = "positive"
+
+    def variance(self, mean: Array) -> Array:
+        return mean**2
+
+    def deviance(self, y: Array, mean: Array) -> Array:
+        ratio = y / mean
+        return 2 * (ratio - 1 - np.log(ratio))
+
+    def canonical(self, mean: Array) -> Array:
+        return -1 / mean
+
+    def window(self, mean: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
+        tail, shape = special.ndtr(-reach), 1 / dispersion
+        low = max(special.gammaincinv(shape, tail), 1e-200)
+        return mean * dispersion * low, mean * dispersion * special.gammainccinv(shape, tail)
+
+    def log_base(self, y: Array) -> Array:
+        return -np.log(y)
+
+    def misfit(self, y: Array, mean: Array) -> Array:
+        return self.deviance(y, mean)
+
+    def dispersion(self, mean_misfit: Array, n_over_df: Array) -> Array:
+        """Return one over the maximum-likelihood shape, as in R.
+
+        The shape solves log(a) - digamma(a) = s. The start and the steps are Minka's (2002).
+        """
+        s = mean_misfit / 2
+        shape = (3 - s + np.sqrt((s - 3) ** 2 + 24 * s)) / (12 * s)
+        for _ in range(4):
+            gap = np.log(shape) - special.digamma(shape) - s
+            shape = 1 / (1 / shape + gap / (shape - shape**2 * special.zeta(2, shape)))
+        return 1 / shape
+
+
+class InverseGaussian(Family):
+    name = "inverse Gaussian"
+    support = "positive"
+
+    def variance(self, mean: Array) -> Array:
+        return mean * mean * mean
+
+    def deviance(self, y: Array, mean: Array) -> Array:
+        return (y / mean - 1) ** 2 / y
+
+    def canonical(self, mean: Array) -> Array:
+        return -0.5 / mean**2
+
+    def window(self, mean: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
+        # Where the deviance residual is `reach`.
+        ratio = np.exp(2 * np.arcsinh(reach * np.sqrt(mean * dispersion) / 2))
+        return mean / ratio, mean * ratio
+
+    def log_base(self, y: Array) -> Array:
+        return -1.5 * np.log(y)

@@ -1,0 +1,242 @@
+"""A generalized linear model on the rows of an analysis: its checks and its covariances."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pymediate.arrays import Array, symmetric_root, triangular_root
+from pymediate.design.aliasing import dependent_columns, independent_columns
+from pymediate.design.matrix import Design
+from pymediate.errors import ModelError
+from pymediate.models.base import Law
+from pymediate.models.newton import Likelihood, NewtonRefitter
+from pymediate.sampling import Sample
+
+# In standard errors: how far from the maximum an optimizer may have stopped.
+_CONVERGED = 0.05
+
+
+class GeneralizedLinearModel:
+    """The `Model` behind OLS, WLS, GLM, Logit, Probit and Poisson fits.
+
+    Parameters
+    ----------
+    trials
+        The number of binomial trials in each row, or ones.
+    has_free_scale
+        Whether the fit estimated a dispersion for its covariance.
+    is_least_squares
+        Whether R would hold the fit as an `lm`, whose clustered covariance has one more factor.
+    fitted_covariance
+        Returns the fit's own covariance matrix.
+    needs_refit
+        Whether `coefficients` come from more rows than these.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        likelihood: Likelihood,
+        coefficients: Array,
+        sample: Sample,
+        *,
+        offset: Array,
+        trials: Array,
+        has_free_scale: bool,
+        is_least_squares: bool,
+        is_mediator: bool,
+        fitted_covariance: Callable[[], Array],
+        needs_refit: bool,
+    ) -> None:
+        self.design, self.offset = design, offset
+        self.link, self.observed = likelihood.link, likelihood.observed
+        self._likelihood, self._family, self._sample = likelihood, likelihood.family, sample
+        self._prior, self._has_free_scale = sample.weights * trials, has_free_scale
+        self._is_least_squares, self._is_mediator = is_least_squares, is_mediator
+        self._fitted_covariance = fitted_covariance
+        self._columns, root = independent_columns(design)
+        self._df = sample.size - len(self._columns)
+        if self._df < 1:
+            raise ModelError(
+                f"{design.role} has {len(self._columns)} coefficients and only {sample.size} "
+                "rows, which leaves nothing to estimate its error from. Use fewer terms."
+            )
+        is_unweighted = likelihood.is_linear and bool((sample.mass == 1).all())
+        self._move_to(coefficients, root if is_unweighted else None)
+        if needs_refit or len(self._columns) < len(coefficients):
+            steps, _, _ = self.refitter().solve(sample.repeats[None], tolerance=1e-8)
+            self._move_to(coefficients + self._basis @ steps[0])
+        self._check_maximum()
+        self.params = self._coefficients
+        if is_mediator:
+            self.params = np.append(self._coefficients, self._log_dispersion(1.0))
+
+    @property
+    def law(self) -> Law:
+        """The distribution of the response."""
+        return self._family
+
+    def check_law(self) -> None:
+        """Raise if only the mean of `law` can be trusted."""
+        if self._family.support == "counts" and (self._has_free_scale or (self.observed % 1).any()):
+            raise ModelError(
+                "model_m is a quasi-Poisson fit (it has a free scale, or a response that is not "
+                "a count), which gives the mediator a mean but no distribution, and model_y is "
+                "not linear in the mediator. Fit model_m as Poisson on counts, or as Gamma."
+            )
+
+    def refitter(self) -> NewtonRefitter:
+        """Return the model in the form that the bootstrap uses."""
+        return NewtonRefitter(
+            self._likelihood,
+            self._coefficients,
+            self._eta,
+            self.design.matrix @ self._basis,
+            self._basis,
+            self._prior,
+            self._error_variance,
+            is_mediator=self._is_mediator,
+        )
+
+    def covariance_root(self, kind: str, sample: Sample) -> Array:
+        """Return L with LL' the covariance of `params`; see `Model`."""
+        width = len(self._columns)
+        whitened = np.zeros((width + 1, width + 1))
+        spread = self._dispersion_influence()[:, None]
+        if kind in ("model", "fitted"):
+            whitened[-1, -1] = np.square(sample.independent_terms(spread)).sum()
+            whitened[:-1, :-1] = np.eye(width) if kind == "model" else self._whitened_own()
+        else:
+            terms = np.hstack([self._influence(kind, sample), spread])
+            terms = sample.independent_terms(terms)
+            whitened = terms.T @ terms
+        to_params = np.zeros((len(self.params), width + 1))
+        to_params[: len(self._basis), :-1] = self._basis * self._scale**0.5
+        to_params[len(self._basis) :, -1] = 1
+        root: Array = to_params @ symmetric_root(whitened)
+        return root
+
+    def _move_to(self, coefficients: Array, root: Array | None = None) -> None:
+        """Set the coefficients, and the coordinates in which their information is the identity."""
+        self._coefficients = coefficients
+        self._eta = self.design.matrix @ coefficients + self.offset
+        self._score, self._information = self._likelihood.derivatives(self._eta)
+        self._mean = self.link.mean(self._eta)
+        if not np.isfinite(self._score).all():
+            raise self._failure()
+        mass = self._sample.repeats * self._prior
+        if root is None:
+            matrix, columns = self.design.matrix, self._columns
+            matrix = matrix if len(columns) == len(coefficients) else matrix[:, columns]
+            root = triangular_root(matrix, mass * self._information)
+        if not (np.diag(root) > 0).all():
+            raise self._failure()
+        self._basis = np.zeros((len(coefficients), len(root)))
+        self._basis[self._columns] = np.linalg.inv(root)
+        informative = self._information > 0
+        squares = self._score[informative] ** 2 / self._information[informative]
+        pearson = float(mass[informative] @ squares) / self._df
+        # An exact fit leaves only rounding error, which must not pass for a standard error.
+        rounding = 1e-22 * float(mass @ (self._information * self._eta**2))
+        self._scale = max(pearson, 1e-300) if self._has_free_scale else 1.0
+        self._error_variance = self._scale + rounding
+
+    def _check_maximum(self) -> None:
+        """Take one more Newton step, which at a finite maximum goes nowhere.
+
+        Under separation it gains no likelihood, yet moves the perfectly predicted rows onward.
+        """
+        gradient = (self._sample.repeats * self._prior * self._score) @ self.design.matrix
+        step = gradient @ self._basis
+        if not step @ step <= _CONVERGED**2 * self._error_variance:
+            raise self._failure()
+        certain = self._perfectly_predicted()
+        if certain.any():
+            rows = self.design.matrix[certain] @ self._basis
+            runs_on = np.abs(rows @ step) > 0.02 * np.maximum(1, np.abs(self._eta[certain]) / 100)
+            if runs_on.any() or not self._others_determine_fit(certain):
+                raise self._failure()
+
+    def _perfectly_predicted(self) -> Array:
+        at_limit = np.isin(self.observed, self._family.limits)
+        certain: Array = at_limit & (np.abs(self.observed - self._mean) < 1e-5)
+        return certain
+
+    def _others_determine_fit(self, certain: Array) -> bool:
+        """Whether the rows that have not rounded to their response pin every coefficient."""
+        others = ~certain | (np.abs(self.observed - self._mean) > 1e-12)
+        return not dependent_columns(triangular_root(self.design.matrix[others][:, self._columns]))
+
+    def _failure(self) -> ModelError:
+        role, (low, high) = self.design.role, self._family.limits
+        if ((self._mean < low) | (self._mean > high)).any():
+            return ModelError(
+                f"{role} did not converge to a valid fit: some fitted means are impossible for "
+                f"a {self._family.name} response. Use a link that keeps them in range."
+            )
+        if certain := int(self._perfectly_predicted().sum()):
+            return ModelError(
+                f"{role} shows separation: it predicts {certain} rows perfectly, so some "
+                "coefficient is infinite and the fit cannot converge. Remove the term that "
+                "separates the response, or merge its sparse categories."
+            )
+        return not_converged(role)
+
+    def _log_dispersion(self, inflation: float) -> float:
+        if not self._family.has_dispersion:
+            return 0.0
+        misfit = self._family.misfit(self.observed, self._mean)
+        mean_misfit = np.average(misfit, weights=self._sample.mass) * inflation
+        if not np.isfinite(mean_misfit):
+            raise ModelError(
+                f"model_m is {self._family.name}, which needs a positive mediator, and some "
+                "values are zero. Use a family that allows them."
+            )
+        n_over_df = np.asarray(self._sample.size / self._df)
+        return float(np.log(self._family.dispersion(np.asarray(mean_misfit), n_over_df)))
+
+    def _dispersion_influence(self) -> Array:
+        """Return each row's influence on the log of a mediator's dispersion."""
+        if not (self._is_mediator and self._family.has_dispersion):
+            return np.zeros(len(self.observed))
+        misfit, sample = self._family.misfit(self.observed, self._mean), self._sample
+        elasticity = 1.0
+        if self._family.support == "positive":
+            elasticity = (self._log_dispersion(1.001) - self.params[-1]) / np.log(1.001)
+        relative = misfit / np.average(misfit, weights=sample.mass) - 1
+        influence: Array = elasticity * sample.weights * relative / sample.mass.sum()
+        return influence
+
+    def _influence(self, kind: str, sample: Sample) -> Array:
+        """Return each row's whitened influence, with the corrections of R's sandwich package."""
+        rows = self.design.matrix @ self._basis
+        residual = self._prior * self._score / self._scale**0.5
+        if kind in ("HC2", "HC3"):
+            room = 1 - self._prior * self._information * np.einsum("ik,ik->i", rows, rows)
+            # A row that has a coefficient to itself has no residual to inflate.
+            residual /= np.where(room > 1e-9, room, np.inf) ** (0.5 if kind == "HC2" else 1)
+        elif kind == "HC1":
+            residual *= np.sqrt(sample.size / self._df)
+        elif kind == "cluster" and self._is_least_squares:
+            residual *= np.sqrt((sample.size - 1) / self._df)
+        rows *= residual[:, None]
+        return rows
+
+    def _whitened_own(self) -> Array:
+        weights = self._sample.repeats * self._prior * self._information
+        whiten = (self.design.matrix @ self._basis).T @ (self.design.matrix * weights[:, None])
+        own: Array = whiten @ self._fitted_covariance() @ whiten.T / self._scale
+        if not np.isfinite(own).all():
+            raise ModelError(
+                f"The covariance matrix of {self.design.role} is not finite. "
+                "Fit it with another cov_type, or pass robust_se or cluster."
+            )
+        return own
+
+
+def not_converged(role: str) -> ModelError:
+    """Return the error for coefficients that are not the maximum-likelihood ones."""
+    return ModelError(
+        f"{role} did not converge: its coefficients do not maximize its likelihood. Fit it "
+        "again with a larger maxiter, another method, or rescaled covariates."
+    )

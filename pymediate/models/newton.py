@@ -1,0 +1,183 @@
+"""Refit a generalized linear model on many resamples at once."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from pymediate.arrays import Array, chunks, spread_evenly
+from pymediate.models.families import Family, Gaussian
+from pymediate.models.links import Identity, Link
+
+_MOST_STEPS = 60
+# In standard errors. The step that passes this test is still taken.
+_STEP_TOLERANCE = 1e-3
+# Information is the identity on the full sample, so these are shares of it.
+_RIDGE = 1e-11
+_NO_INFORMATION = 1e-4
+_MOST_STORED_PRODUCTS = 2**23
+_TINY = 1e-16
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The response of a generalized linear model, and how it depends on the linear predictor."""
+
+    family: Family
+    link: Link
+    observed: Array
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether one Newton step reaches the maximum."""
+        return isinstance(self.family, Gaussian) and isinstance(self.link, Identity)
+
+    def derivatives(self, eta: Array) -> tuple[Array, Array]:
+        """Return each row's score and expected information, or NaN at an impossible mean."""
+        mean = self.link.mean(eta)
+        variance = self.family.variance(mean)
+        if type(self.link) is self.family.canonical_link:
+            return self.observed - mean, variance
+        low, high = self.family.limits
+        if self.family.support == "binary":
+            variance = np.maximum(variance, _TINY)
+        slope = self.link.slope(eta, mean)
+        ratio = np.where((mean < low) | (mean > high), np.nan, slope / variance)
+        return (self.observed - mean) * ratio, slope * ratio
+
+
+class NewtonRefitter:
+    """Fisher scoring from the full-sample fit, in coordinates that whiten its information.
+
+    Parameters
+    ----------
+    rows
+        The design times `basis`.
+    basis
+        Takes a step in those coordinates to a change in the coefficients.
+    prior
+        Each row's weight in the likelihood.
+    dispersion
+        The full-sample dispersion, which sets the size of a standard error.
+    is_mediator
+        Whether the parameters end with the log of the dispersion.
+    """
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        coefficients: Array,
+        eta: Array,
+        rows: Array,
+        basis: Array,
+        prior: Array,
+        dispersion: float,
+        *,
+        is_mediator: bool,
+    ) -> None:
+        self._likelihood, self._coefficients, self._eta = likelihood, coefficients, eta
+        self._rows, self._basis, self._prior = rows, basis, prior
+        self._dispersion, self._is_mediator = dispersion, is_mediator
+        score, information = likelihood.derivatives(eta)
+        self._start_scores = rows * (prior * score)[:, None]
+        self._start_information = prior * information
+        self._start_misfit = prior * score**2
+        first, second = np.triu_indices(rows.shape[1])
+        fits = len(rows) * len(first) <= _MOST_STORED_PRODUCTS
+        self._products = rows[:, first] * rows[:, second] if fits else None
+
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that one refit takes."""
+        n_rows, width = self._rows.shape
+        return n_rows * (width**2 / 40 + 1 if self._likelihood.is_linear else width**2 / 10 + 40)
+
+    def __call__(self, counts: Array) -> tuple[Array, Array]:
+        """Return the refitted parameters and their rivals; see `Refitter`."""
+        steps, slack, gain = self.solve(counts, _STEP_TOLERANCE)
+        params = self._coefficients + steps @ self._basis.T
+        rivals = params + slack @ self._basis.T
+        if not self._is_mediator:
+            return params, rivals
+        log_dispersion = self._log_dispersion(counts, steps, gain)[:, None]
+        return np.hstack([params, log_dispersion]), np.hstack([rivals, log_dispersion])
+
+    def solve(self, counts: Array, tolerance: float) -> tuple[Array, Array, Array]:
+        """Return each fit's total step, a direction it leaves free, and its last step's gain."""
+        score = counts @ self._start_scores
+        step, slack = self._step(counts * self._start_information, score)
+        total, gain = step.copy(), np.einsum("dk,dk->d", step, score)
+        if self._likelihood.is_linear:
+            return total, slack, gain
+        active, weights = np.arange(len(counts)), counts * self._prior
+        for _ in range(_MOST_STEPS):
+            eta = total[active] @ self._rows.T
+            eta += self._eta
+            residual, information = self._likelihood.derivatives(eta)
+            score = (weights * residual) @ self._rows
+            # A step overshot if the likelihood now falls along it nearly as fast as it rose.
+            sound = np.einsum("dk,dk->d", step[active], score) >= -0.7 * gain[active]
+            sound |= np.isfinite(score).all(axis=1) & (gain[active] < 1e-20 * self._dispersion)
+            back, ahead = active[~sound], active[sound]
+            step[back] /= 2
+            gain[back] /= 2
+            total[back] -= step[back]
+            information = weights * information
+            if len(back):
+                information, score = information[sound], score[sound]
+            step[ahead], slack[ahead] = self._step(information, score)
+            gain[ahead] = np.einsum("dk,dk->d", step[ahead], score)
+            total[ahead] += step[ahead]
+            going = ~(sound & (gain[active] < tolerance**2 * self._dispersion))
+            if not going.all():
+                active, weights = active[going], weights[going]
+            if not len(active):
+                break
+        total[active] = np.nan
+        return total, slack, gain
+
+    def _step(self, weights: Array, score: Array) -> tuple[Array, Array]:
+        """Solve for the step. A second right-hand side finds any direction without information."""
+        width = score.shape[1]
+        information = self._gram(weights)
+        information.reshape(-1, width * width)[:, :: width + 1] += _RIDGE
+        sides = np.empty((*score.shape, 2))
+        sides[..., 0], sides[..., 1] = score, 0.5 + spread_evenly(width)
+        solution = np.linalg.solve(information, sides)
+        step, probe = solution[..., 0], solution[..., 1]
+        size = np.linalg.norm(probe, axis=1, keepdims=True)
+        return step, np.where(size > 1 / _NO_INFORMATION, self._dispersion**0.5 * probe / size, 0)
+
+    def _gram(self, weights: Array) -> Array:
+        n_rows, width = self._rows.shape
+        if self._products is not None:
+            return np.take(weights @ self._products, _unpacking(width), axis=1)
+        grams = np.zeros((len(weights), width, width))
+        for gram, row_weights in zip(grams, weights, strict=True):
+            for part in chunks(n_rows, 4096):
+                drawn = np.flatnonzero(row_weights[part])
+                scaled = self._rows[part][drawn] * np.sqrt(row_weights[part][drawn, None])
+                gram += scaled.T @ scaled
+        return grams
+
+    def _log_dispersion(self, counts: Array, steps: Array, gain: Array) -> Array:
+        likelihood, family = self._likelihood, self._likelihood.family
+        if not family.has_dispersion:
+            return np.zeros(len(counts))
+        if likelihood.is_linear:
+            misfit = counts @ self._start_misfit - gain
+        else:
+            mean = likelihood.link.mean(self._eta + steps @ self._rows.T)
+            misfit = (counts * family.misfit(likelihood.observed, mean)) @ self._prior
+        size = counts.sum(axis=1)
+        n_over_df = size / (size - steps.shape[1])
+        return np.log(family.dispersion(misfit / (counts @ self._prior), n_over_df))
+
+
+@cache
+def _unpacking(width: int) -> Array:
+    """Return where each entry of a symmetric matrix lies in its packed upper triangle."""
+    first, second = np.triu_indices(width)
+    positions = np.empty((width, width), dtype=int)
+    positions[first, second] = positions[second, first] = np.arange(len(first))
+    return positions

@@ -1,0 +1,51 @@
+# The R side of every comparison. Python passes data frames and gets plain vectors back.
+suppressMessages(library(mediation))
+
+oracle_versions <- function() {
+  packages <- c("base", "mediation", "sandwich", "boot", "MASS")
+  versions <- vapply(packages, function(name) format(packageVersion(name)), "")
+  setNames(versions, c("R", packages[-1]))
+}
+
+oracle_dataset <- function(name) {
+  found <- new.env()
+  data(list = name, package = "mediation", envir = found)
+  droplevels(found[[name]])
+}
+
+# `family` is "lm", or an R family with a link. The data goes into the call itself, because
+# mediate() evaluates that call again when it resamples.
+oracle_fit <- function(data, formula, family, link, weights = "", start = NULL) {
+  arguments <- list(formula = as.formula(formula, env = globalenv()), data = data)
+  if (nzchar(weights)) arguments$weights <- as.name(weights)
+  if (family == "lm") return(do.call("lm", arguments))
+  arguments$family <- do.call(family, list(link = link))
+  arguments$control <- glm.control(epsilon = 1e-15, maxit = 200)
+  arguments$start <- start
+  suppressWarnings(do.call("glm", arguments))
+}
+
+oracle_covariances <- function(fit, cluster) {
+  types <- c("HC0", "HC1", "HC2", "HC3")
+  robust <- lapply(setNames(types, types), function(type) sandwich::vcovHC(fit, type = type))
+  c(list(model = vcov(fit), cluster = sandwich::vcovCL(fit, cluster = cluster)), robust)
+}
+
+oracle_mediate <- function(model_m, model_y, seed, ...) {
+  set.seed(seed)
+  result <- suppressWarnings(suppressMessages(mediate(model_m, model_y, ...)))
+  effects <- c("d0", "d1", "z0", "z1", "tau", "n0", "n1")
+  list(
+    estimate = setNames(unlist(result[sub("tau", "tau.coef", effects)]), effects),
+    draws = lapply(setNames(paste0(effects, ".sims"), effects), function(f) c(result[[f]]))
+  )
+}
+
+# Efron's interval from boot.ci, on given resamples and leave-one-out estimates.
+oracle_bca <- function(estimate, draws, left_out, level) {
+  resamples <- list(t0 = estimate, t = matrix(draws), R = length(draws), call = quote(boot()))
+  influence <- (length(left_out) - 1) * (mean(left_out) - left_out)
+  interval <- boot::boot.ci(resamples, conf = level, type = "bca", L = influence)$bca
+  # The ranks at which it reads the draws, as shares. It interpolates between them in its own way.
+  interval[2:3] / (length(draws) + 1)
+}

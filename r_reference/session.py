@@ -1,0 +1,34 @@
+"""An embedded R with `oracle.R` loaded. Importing this fails if R is missing."""
+
+from pathlib import Path
+
+import pandas as pd
+from rpy2 import robjects
+from rpy2.robjects import pandas2ri
+
+R = robjects.r
+R["source"](str(Path(__file__).with_name("oracle.R")))
+_CONVERTER = robjects.default_converter + pandas2ri.converter
+
+
+def to_r(frame: pd.DataFrame):
+    """Return a pandas frame as an R data frame."""
+    with _CONVERTER.context() as converter:
+        return converter.py2rpy(frame.reset_index(drop=True))
+
+
+def from_r(frame) -> pd.DataFrame:
+    """Return an R data frame as a pandas frame."""
+    with _CONVERTER.context() as converter:
+        return converter.rpy2py(frame).reset_index(drop=True)
+
+
+def versions() -> dict[str, str]:
+    """Return the versions of R and of the packages behind the numbers."""
+    found = R["oracle_versions"]()
+    return dict(zip(found.names, found, strict=True))
+
+
+def dataset(name: str) -> pd.DataFrame:
+    """Return a data set of the mediation package, without unused levels."""
+    return from_r(R["oracle_dataset"](name))
