@@ -134,11 +134,11 @@ def _match(fits: tuple[Fit, Fit], used: list[Array]) -> tuple[Array, Array]:
     """Match by position in one frame, else by index label, else in order. Values must agree."""
     indexes = [fit.formula.frame.index for fit in fits]
     keys = [fit.formula.rows[rows] for fit, rows in zip(fits, used, strict=True)]
+    if fits[0].formula.frame.is_same_object(fits[1].formula.frame) and np.array_equal(*keys):
+        return used[0], used[1]
     is_one_frame = indexes[0].equals(indexes[1])
     candidates = []
-    if is_one_frame and np.array_equal(*keys):
-        candidates.append((used[0], used[1]))
-    elif is_one_frame or all(index.is_unique for index in indexes):
+    if is_one_frame or all(index.is_unique for index in indexes):
         first, second = (
             pd.Index(key) if is_one_frame else index[key]
             for index, key in zip(indexes, keys, strict=True)

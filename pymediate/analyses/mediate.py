@@ -14,7 +14,7 @@ from pymediate.engine.plan import plan_means
 from pymediate.errors import ArgumentError
 from pymediate.inference import intervals
 from pymediate.inference.base import Draws
-from pymediate.inference.blocks import one_blas_thread
+from pymediate.inference.blocks import numerical_work
 from pymediate.inference.bootstrap import bootstrap
 from pymediate.inference.quasi_bayes import quasi_bayes
 from pymediate.results.mediation import Estimates, MediationResult
@@ -125,7 +125,7 @@ def mediate(
     target = options.choice("target", target, ["population", "sample"])
     generator, runner = options.read_rng(rng), options.read_runner(n_jobs, progress)
     _check_defaults(group_out, correlated, scale, quantity, time)
-    with one_blas_thread(), np.errstate(all="ignore"):
+    with numerical_work():
         setup = set_up(
             _only("model_m", model_m),
             model_y,

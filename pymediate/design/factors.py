@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from patsy.splines import BS
 from scipy.interpolate import BSpline
 
 from pymediate.arrays import Array
-from pymediate.design.frame import Frame, edited_error
+from pymediate.design.frame import Frame, as_array, edited_error
 from pymediate.design.levels import level_codes
 from pymediate.errors import ModelError
 
@@ -47,7 +48,8 @@ class Factor:
         """Evaluate a patsy factor on the whole frame, as the fit did, and keep `rows`."""
         code, state = info.factor.name(), _extrapolating(info.state)
         if code in frame.names and code.isidentifier():
-            result, variables, outside = frame[code], frozenset([code]), frozenset[str]()
+            result = as_array(frame.column(code))
+            variables, outside = frozenset([code]), frozenset[str]()
         else:
             recorder = _Recorder(frame)
             try:
@@ -100,9 +102,11 @@ class _Recorder:
         self.used: set[str] = set()
 
     def __getitem__(self, name: str) -> Any:
-        column = self._frame[name]
+        if name not in self._frame.names:
+            raise KeyError(name)
         self.used.add(name)
-        return column
+        # A user's function may work in place.
+        return copy(self._frame.column(name))
 
 
 class _ExtrapolatingSpline:

@@ -15,26 +15,32 @@ class Frame:
 
     def __init__(self, data: Any, n_rows: int) -> None:
         self._data = data
+        self._columns: dict[str, Any] = {}
         self.n_rows = n_rows
-        self.names = frozenset(data if isinstance(data, Mapping) else list(data.columns))
+        self.names = frozenset(data if isinstance(data, Mapping) else np.asarray(data.columns, dtype=object).tolist())
         self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(n_rows)
 
-    def __getitem__(self, name: str) -> Any:
-        """Return a copy of a column, in the form that a formula saw it."""
-        if name not in self.names:
-            raise KeyError(name)
-        column = self._data[name]
-        return column.to_pandas() if hasattr(column, "to_pandas") else _copy(column)
+    def column(self, name: str) -> Any:
+        """Return a column in the form that a formula saw it. It must not be written to."""
+        if name not in self._columns:
+            column = self._data[name]
+            is_polars = hasattr(type(column), "to_pandas")
+            self._columns[name] = column.to_pandas() if is_polars else column
+        return self._columns[name]
 
     def values(self, name: str, rows: Array) -> Any:
-        """Return a column at some positions, as a NumPy or pandas array."""
-        return as_array(self[name])[rows]
+        """Return a copy of a column at some positions, as a NumPy or pandas array."""
+        return as_array(self.column(name))[rows]
+
+    def is_same_object(self, other: "Frame") -> bool:
+        """Whether both hold the very same data."""
+        return self._data is other._data
 
 
 def as_array(column: Any) -> Any:
     """Drop a column's index, and keep a pandas dtype only where NumPy has none like it."""
-    if isinstance(column, pd.Series) and not isinstance(column.dtype, np.dtype):
-        return column.array
+    if isinstance(column, pd.Series):
+        return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     return column if isinstance(column, pd.Categorical) else np.asarray(column)
 
 
@@ -46,5 +52,3 @@ def edited_error(role: str, what: str) -> DataError:
     )
 
 
-def _copy(column: Any) -> Any:
-    return column.copy() if hasattr(column, "copy") else column

@@ -40,7 +40,10 @@ def same_text(first: object, second: object) -> bool:
 def level_codes(values: Any, levels: Sequence[Any]) -> Array:
     """Return each value's position in `levels`, or -1 where it has none."""
     values = values if hasattr(values, "dtype") else np.asarray(values, dtype=object)
-    codes, distinct = pd.factorize(values)
+    if isinstance(values, pd.Categorical):
+        codes, distinct = values.codes, np.asarray(values.categories, dtype=object)
+    else:
+        codes, distinct = pd.factorize(values)
     position = {level: k for k, level in enumerate(levels)}
     lookup: Array = np.array([*(position.get(value, -1) for value in distinct.tolist()), -1])
     return lookup[codes]

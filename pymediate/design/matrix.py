@@ -35,8 +35,8 @@ class Term:
 
 def multiply_out(blocks: Iterable[Array]) -> Array:
     """Take every product of one column from each block. The first block varies fastest."""
-    product = np.ones((1, 1))
-    for block in blocks:
+    product, *others = [*blocks] or [np.ones((1, 1))]
+    for block in others:
         pairs = block[:, :, None] * product[:, None, :]
         product = pairs.reshape(len(pairs), -1)
     return product
@@ -97,7 +97,7 @@ class Design:
         values = self._factor_values(terms, changes, rows)
         blocks = [term.build(values) for term in terms]
         height = max(len(block) for block in blocks)
-        return np.hstack([np.broadcast_to(block, (height, block.shape[1])) for block in blocks])
+        return np.hstack([b if len(b) == height else b.repeat(height, axis=0) for b in blocks])
 
     def evaluate(self, factor: Factor, changes: Changes, rows: Rows = ALL_ROWS) -> Array:
         """Return one factor's values under `changes`."""

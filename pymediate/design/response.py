@@ -72,7 +72,7 @@ def read_response(model: Any, frame: Frame, rows: Array, role: str) -> Response:
         bare_name in frame.names,
     )
     fitted = np.asarray(model.data.orig_endog, dtype=float).reshape(len(rows), -1)
-    names_fitted = [str(name) for name in getattr(model.data.orig_endog, "columns", [])]
+    names_fitted = list(map(str, model.data.orig_endog.columns)) if fitted.shape[1] > 1 else []
     labels = [name[len(code) + 1 : -1] for name in names_fitted if name.startswith(f"{code}[")]
     if len(labels) == 2 and np.isin(fitted, (0, 1)).all() and (fitted.sum(axis=1) == 1).all():
         response = _with_event(response, labels)

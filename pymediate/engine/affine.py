@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class _Affine(Integrand):
         """Return each arm's linear predictor at the center, and its slope."""
         moving = params[:, self.moving_params]
         return [
-            (self._cast(self.outcome.at(params, arm)), self._cast(moving @ slopes.T))
+            (self.outcome.at(params, arm), self._cast(moving @ slopes.T))
             for arm, slopes in enumerate(self.slopes)
         ]
 
@@ -38,7 +39,7 @@ class _Affine(Integrand):
         """Return each arm's mean response, less the center."""
         link, means = self.mediator.link, []
         for arm in range(len(self.slopes)):
-            mean = link.mean(self._cast(self.mediator.at(params, arm)))
+            mean = link.mean(self.mediator.at(params, arm))
             mean -= self.center
             means.append(mean)
         return means
@@ -63,32 +64,49 @@ class Moments(AtMean):
     def cost(self) -> float:
         return 4.0 * len(self.moving_params) * self.outcome.matrices[0].shape[1]
 
+    def in_precision(self, precision: type[np.floating]) -> Self:
+        return self
+
     def total(self, params: Array, weights: Array) -> Array:
-        weights = np.atleast_2d(weights)
-        mediator, outcome = self.mediator, self.outcome
-        alpha, beta = params[:, mediator.position], params[:, outcome.position]
+        weights, arms = np.atleast_2d(weights), len(self.slopes)
+        columns, positions = self._distinct_columns
+        sums = weights @ columns
+        alpha, beta = (_with_one(params[:, p.position]) for p in (self.mediator, self.outcome))
         moving = params[:, self.moving_params]
 
-        def summed(weights: Array, matrix: Array, coefficients: Array, offset: Any) -> Array:
-            sums: Array = np.einsum("...k,...k->...", weights @ matrix, coefficients)
-            return sums if offset is None else sums + weights @ offset
-
-        shift = np.full(self.n_rows, -self.center)
-        shift += 0 if mediator.offset is None else mediator.offset
-        bases = [summed(weights, matrix, beta, outcome.offset) for matrix in outcome.matrices]
-        means = [summed(weights, matrix, alpha, shift) for matrix in mediator.matrices]
-
         def through_mediator(t: int, s: int) -> Array:
-            slopes, matrix = self.slopes[t], mediator.matrices[s]
+            slopes = self.slopes[t]
             if len(slopes) == 1:
-                return moving @ slopes[0] * means[s]
-            if len(weights) > 1:
-                return summed(weights * (moving @ slopes.T), matrix, alpha, shift)
-            weighted = slopes.T * weights
-            moments = alpha @ (weighted @ matrix).T + weighted @ shift
-            return np.einsum("dk,dk->d", moving, moments)
+                return moving @ slopes[0] * (sums[:, positions[s]] * alpha).sum(axis=1)
+            design = columns[:, positions[s]]
+            if len(weights) == 1:
+                return (moving @ ((slopes.T * weights) @ design) * alpha).sum(axis=1)
+            return ((moving @ slopes.T * weights) @ design * alpha).sum(axis=1)
 
+        bases = [(sums[:, at] * beta).sum(axis=1) for at in positions[arms:]]
         return np.column_stack([bases[t] + through_mediator(t, s) for t, s in self.scenarios])
+
+    @cached_property
+    def _distinct_columns(self) -> tuple[Array, list[Array]]:
+        """The columns of both models in each arm, once each, and where each design's lie.
+
+        Every design ends with its offset, the mediator's less the center.
+        """
+        designs = []
+        for predictor, shift in ((self.mediator, -self.center), (self.outcome, 0.0)):
+            offset = np.full(self.n_rows, shift)
+            offset += 0 if predictor.offset is None else predictor.offset
+            designs += [np.vstack([matrix.T, offset]) for matrix in predictor.matrices]
+        seen: dict[bytes, int] = {}
+        positions = [
+            np.array([seen.setdefault(column.tobytes(), len(seen)) for column in design])
+            for design in designs
+        ]
+        return np.frombuffer(b"".join(seen)).reshape(len(seen), -1).T, positions
+
+
+def _with_one(coefficients: Array) -> Array:
+    return np.column_stack([coefficients, np.ones(len(coefficients))])
 
 
 class TwoPoints(_Affine):

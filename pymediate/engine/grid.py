@@ -22,7 +22,7 @@ _LADDER = tuple(size * 2**k for k in range(12) for size in (8, 12))
 
 @dataclass(frozen=True)
 class _Nodes:
-    """One arm's nodes. Arrays are [node, row], and are taken about the fitted `mean`.
+    """One arm's nodes. Arrays are [node, row], and are taken about the fitted mean.
 
     Attributes
     ----------
@@ -32,10 +32,10 @@ class _Nodes:
         Each row's chance of a mediator value at which the outcome design is undefined.
     """
 
-    mean: Array
+    canonical: Array
     log_base: Array
     departure: Array
-    deviance: Array
+    half_deviance: Array
     moving: list[Array]
     undefined: Array
 
@@ -44,7 +44,8 @@ class _Nodes:
             self,
             log_base=self.log_base.astype(dtype, copy=False),
             departure=self.departure.astype(dtype, copy=False),
-            deviance=self.deviance.astype(dtype, copy=False),
+            half_deviance=self.half_deviance.astype(dtype, copy=False),
+            canonical=self.canonical.astype(dtype, copy=False),
             moving=[columns.astype(dtype, copy=False) for columns in self.moving],
         )
 
@@ -66,7 +67,8 @@ class Grid(Integrand):
         return np.max([nodes.undefined for nodes in self.arms], axis=0)
 
     def in_precision(self, precision: type[np.floating]) -> Self:
-        return replace(self, precision=precision, arms=[n.astype(precision) for n in self.arms])
+        arms = [nodes.astype(precision) for nodes in self.arms]
+        return replace(super().in_precision(precision), arms=arms)
 
     def values(self, params: Array) -> Iterator[Array]:
         link, arms = self.outcome.link, range(len(self.arms))
@@ -83,17 +85,16 @@ class Grid(Integrand):
             if isinstance(link, Identity):
                 yield bases[t] + np.einsum("dji,dji->di", weights[s], part) / totals[s]
             else:
-                means = link.mean(part + bases[t].astype(self.precision)[:, None])
+                means = link.mean(part + bases[t][:, None])
                 yield np.einsum("dji,dji->di", weights[s], means) / totals[s]
 
     def _weights(self, params: Array, arm: int) -> Array:
         """Return weights[draw, node, row] in proportion to each draw's density."""
         nodes, mediator = self.arms[arm], self.mediator
         mean = np.maximum(mediator.link.mean(mediator.at(params, arm)), self.least_mean)
-        dispersion = mediator.dispersion(params)
-        tilt = (self.law.canonical(mean) - self.law.canonical(nodes.mean)) / dispersion
-        weights: Array = tilt.astype(self.precision)[:, None] * nodes.departure
-        weights -= (0.5 / dispersion).astype(self.precision)[:, None] * nodes.deviance
+        weights = (self.law.canonical(mean) - nodes.canonical)[:, None] * nodes.departure
+        weights -= nodes.half_deviance
+        weights *= (1 / mediator.dispersion(params)).astype(self.precision)[:, None]
         weights += nodes.log_base
         weights -= weights.max(axis=1, keepdims=True)
         return np.exp(weights, out=weights)
@@ -102,7 +103,7 @@ class Grid(Integrand):
 def grid_rung(problem: Problem) -> Rung:
     """Return the method that applies to every design."""
     law, jumps = problem.mediator.law, find_jumps(problem)
-    least_mean = -np.inf if law.support == "real" else 1e-4 * problem.mediator.observed.mean()
+    least_mean = -np.inf if law.support == "real" else 1e-4 * float(problem.mediator.observed.mean())
 
     def prepare(rows: Array, draws: Array) -> Integrands:
         mediator, outcome = problem.mediator_predictor(rows), problem.outcome_predictor(rows)
@@ -161,4 +162,4 @@ def _evaluate(problem: Problem, rows: Array, mean: Array, points: Array, widths:
         density = np.exp(log_density - log_density.max(axis=0))
         undefined = np.sum(density * ~is_defined, axis=0) / density.sum(axis=0)
         log_base[~is_defined] = -np.inf
-    return _Nodes(mean, log_base, points - mean, deviance, moving, undefined)
+    return _Nodes(law.canonical(mean), log_base, points - mean, deviance / 2, moving, undefined)

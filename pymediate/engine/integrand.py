@@ -9,21 +9,23 @@ import numpy as np
 from pymediate.arrays import Array, chunks
 from pymediate.engine.problem import Predictor, Scenario
 
-_CACHE_BYTES = 2**18
+# Larger arrays leave the cache. On smaller ones, threads wait for the interpreter.
+_CACHE_BYTES = 2**19
 
 
 @dataclass(frozen=True, kw_only=True)
 class Integrand:
-    """Plain arrays that give each row's mean in each scenario.
-
-    `precision` is the dtype of the work after the linear predictors.
-    """
+    """Plain arrays that give each row's mean in each scenario."""
 
     mediator: Predictor
     outcome: Predictor
     moving_params: Array
     scenarios: tuple[Scenario, ...]
-    precision: type[np.floating] = np.float64
+
+    @property
+    def precision(self) -> np.dtype[np.floating]:
+        """The dtype of the arithmetic."""
+        return self.outcome.matrices[0].dtype
 
     @property
     def n_rows(self) -> int:
@@ -52,11 +54,12 @@ class Integrand:
     def total(self, params: Array, weights: Array) -> Array:
         """Return sums[draw, scenario] over the rows, by weights[row] or weights[draw, row]."""
         sums = np.empty((len(params), len(self.scenarios)))
-        row_bytes = self.n_rows * self.points * np.dtype(self.precision).itemsize
+        row_bytes = self.n_rows * self.points * self.precision.itemsize
+        weights = weights.astype(self.precision, copy=False)
         for draws in chunks(len(params), max(_CACHE_BYTES // row_bytes, 4)):
             for k, values in enumerate(self.values(params[draws])):
                 if weights.ndim == 1:
-                    sums[draws, k] = values.astype(float, copy=False) @ weights
+                    sums[draws, k] = values @ weights
                 else:
                     sums[draws, k] = np.einsum("di,di->d", values, weights[draws])
         return sums
@@ -67,7 +70,8 @@ class Integrand:
 
     def in_precision(self, precision: type[np.floating]) -> Self:
         """Return the same integrand in another dtype."""
-        return replace(self, precision=precision)
+        mediator, outcome = self.mediator.astype(precision), self.outcome.astype(precision)
+        return replace(self, mediator=mediator, outcome=outcome)
 
 
 @dataclass(frozen=True)

@@ -37,14 +37,14 @@ class RowAverage:
 
     def __call__(self, params: Array, counts: Array | None = None) -> Array:
         """Return means[draw, scenario], over the sample or over each draw's resample of it."""
-        weights = self.weights if counts is None else counts
+        weights = self.weights if counts is None else counts.astype(float)
         if counts is not None and self.sampling_weights is not None:
             weights = weights * self.sampling_weights
         if counts is not None and self.merge is not None:
             weights = np.ascontiguousarray((self.merge @ weights.T).T)
         sums = sum(tile.total(params, weights[..., rows]) for rows, tile in self.tiles)
-        means: Array = (sums + weights @ self.correction) / weights.sum(axis=-1, keepdims=True)
-        return means
+        sums = sums + weights @ self.correction
+        return sums / weights.sum(axis=-1, keepdims=True)
 
 
 @dataclass(frozen=True)

@@ -35,10 +35,17 @@ class Predictor:
 
     def at(self, params: Array, arm: int) -> Array:
         """Return eta[draw, row]."""
-        eta: Array = params[:, self.position] @ self.matrices[arm].T
+        matrix = self.matrices[arm]
+        eta = params[:, self.position].astype(matrix.dtype, copy=False) @ matrix.T
         if self.offset is not None:
             eta += self.offset
         return eta
+
+    def astype(self, dtype: type[np.floating]) -> "Predictor":
+        """Return the same predictor in another precision."""
+        matrices = [np.asfortranarray(matrix, dtype=dtype) for matrix in self.matrices]
+        offset = None if self.offset is None else self.offset.astype(dtype)
+        return Predictor(matrices, offset, self.link, self.position)
 
     def dispersion(self, params: Array) -> Array:
         """Return a mediator's dispersion[draw, 1], whose log follows its coefficients."""

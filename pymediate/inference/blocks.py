@@ -1,10 +1,11 @@
 """Run blocks of work in parallel, with a progress bar when they take long."""
 
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,8 +16,7 @@ from tqdm import tqdm
 
 T = TypeVar("T")
 
-# joblib polls its workers every 10 ms, so shorter work is quicker on one thread.
-_WORTH_SHARING_NS = 40e6
+_WORTH_SHARING_NS = 6e6
 _PROGRESS_DELAY_SECONDS = 2
 
 
@@ -32,12 +32,10 @@ class Runner:
     ) -> list[T]:
         """Apply `task` to each block of draws, in order. One draw takes `cost` nanoseconds."""
         total = blocks[-1].stop
-        _, configured = get_active_backend(prefer="threads")
+        _, configured = get_active_backend()
         n_jobs = self.n_jobs or configured or (-1 if cost * total > _WORTH_SHARING_NS else 1)
-        parallel = Parallel(n_jobs, prefer="threads", return_as="generator")
         results = []
-        with self._bar(total, label) as bar:
-            outputs = parallel(delayed(_quietly)(task, block) for block in blocks)
+        with self._bar(total, label) as bar, closing(_outputs(task, blocks, n_jobs)) as outputs:
             for block, output in zip(blocks, outputs, strict=True):
                 results.append(output)
                 bar.update(block.stop - block.start)
@@ -55,16 +53,41 @@ class Runner:
         )
 
 
+def _outputs(
+    task: Callable[[slice], T], blocks: Sequence[slice], n_jobs: int
+) -> Generator[T, None, None]:
+    """Use the joblib back end that the caller configured, or else threads.
+
+    Those are not joblib's, which it polls every 10 ms: as long as a whole call may take.
+    """
+    backend, _ = get_active_backend(prefer="threads")
+    if n_jobs == 1 or len(blocks) == 1:
+        yield from (_quietly(task, block) for block in blocks)
+    elif backend.uses_threads:
+        with ThreadPoolExecutor(backend.effective_n_jobs(n_jobs)) as pool:
+            yield from pool.map(partial(_quietly, task), blocks)
+    else:
+        parallel = Parallel(n_jobs, return_as="generator")
+        yield from parallel(delayed(_quietly)(task, block) for block in blocks)
+
+
 def _quietly(task: Callable[[slice], T], block: slice) -> T:
     """Overflow in a wild draw is expected: the callers check that what they keep is finite."""
     with np.errstate(all="ignore"):
         return task(block)
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Keep BLAS on one thread: blocks are the unit of parallel work, and sums keep one order."""
-    limit: AbstractContextManager[Any] = _thread_pools().limit(limits=1, user_api="blas")
-    return limit
+@contextmanager
+def numerical_work() -> Iterator[None]:
+    """Set the process up for many operations on cache-sized arrays.
+
+    BLAS keeps to one thread: blocks are the unit of parallel work, and sums keep one order.
+    """
+    # Freeing one large block stops glibc from returning each temporary's pages to the system,
+    # which otherwise takes a quarter of a bootstrap's time. See M_MMAP_THRESHOLD in mallopt(3).
+    np.empty(2**24, dtype=np.uint8)
+    with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+        yield
 
 
 @cache

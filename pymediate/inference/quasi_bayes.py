@@ -8,7 +8,7 @@ from pymediate.inference.base import Draws, Plan, Planner
 from pymediate.inference.blocks import Runner
 from pymediate.sampling import Sample
 
-_BLOCK_NS = 10e6
+_BLOCK_NS = 3e6
 
 
 def quasi_bayes(

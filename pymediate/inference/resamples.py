@@ -1,6 +1,6 @@
 """Resamples of rows or clusters, as counts of how often each row is drawn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +10,8 @@ from pymediate.sampling import Sample
 
 _MOST_LEFT_OUT_ALONE = 2000
 _JACKKNIFE_GROUPS = 1000
+_MOST_REMEMBERED_COUNTS = 2**23
+_COUNT = np.float32
 
 
 class Resamples(Protocol):
@@ -26,7 +28,7 @@ class Resamples(Protocol):
 def blocks_of(resamples: Resamples, sample: Sample) -> list[slice]:
     """Cut resamples into blocks that fit the cache or, when rows are many, bound the memory."""
     n_rows = len(sample.repeats)
-    return chunks(resamples.size, min(max(2**16 // n_rows, 16), 2**22 // n_rows, 512))
+    return chunks(resamples.size, min(max(2**17 // n_rows, 16), 2**22 // n_rows, 512))
 
 
 @dataclass(frozen=True)
@@ -46,13 +48,13 @@ class Units:
         copies = self.copies
         n_units, total = len(copies), int(copies.sum())
         if size > 16 * n_units or total > 2**24:
-            return rng.multinomial(size, copies / total, height).astype(float)
+            return rng.multinomial(size, copies / total, height).astype(_COUNT)
         drawn = rng.integers(total, size=(height, size), dtype=np.min_scalar_type(total + 256))
         if total != n_units:
             drawn = np.repeat(np.arange(n_units), copies.astype(int))[drawn]
         cells = drawn + n_units * np.arange(height)[:, None]
         counts = np.bincount(cells.ravel(), minlength=height * n_units)
-        return counts.reshape(height, n_units).astype(float)
+        return counts.reshape(height, n_units).astype(_COUNT)
 
     def to_rows(self, counts: Array) -> Array:
         """Turn counts of units into counts of rows."""
@@ -67,12 +69,18 @@ class Bootstrap:
     units: Units
     size: int
     seed: int
+    _remembered: dict[int, Array] = field(default_factory=dict)
 
     def counts(self, block: slice) -> Array:
         """Return counts[resample, row]."""
+        if block.start in self._remembered:
+            return self._remembered[block.start]
         rng = np.random.default_rng([self.seed, block.start])
         total = int(self.units.copies.sum())
-        return self.units.to_rows(self.units.draw(rng, block.stop - block.start, total))
+        counts = self.units.to_rows(self.units.draw(rng, block.stop - block.start, total))
+        if self.size * counts.shape[1] <= _MOST_REMEMBERED_COUNTS:
+            self._remembered[block.start] = counts
+        return counts
 
 
 @dataclass(frozen=True)

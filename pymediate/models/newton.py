@@ -13,9 +13,9 @@ _MOST_STEPS = 60
 # In standard errors. The step that passes this test is still taken.
 _STEP_TOLERANCE = 1e-3
 # Information is the identity on the full sample, so these are shares of it.
-_RIDGE = 1e-11
+_RIDGE = 2e-6
 _NO_INFORMATION = 1e-4
-_MOST_STORED_PRODUCTS = 2**23
+_MOST_STORED_PRODUCTS = 2**24
 _TINY = 1e-16
 
 
@@ -80,21 +80,26 @@ class NewtonRefitter:
         self._dispersion, self._is_mediator = dispersion, is_mediator
         score, information = likelihood.derivatives(eta)
         self._start_scores = rows * (prior * score)[:, None]
-        self._start_information = prior * information
+        self._start_information = (prior * information).astype(np.float32)
         self._start_misfit = prior * score**2
+        # Information only shapes a step, so single precision costs a millionth of that step.
+        self._single = rows.astype(np.float32)
         first, second = np.triu_indices(rows.shape[1])
-        fits = len(rows) * len(first) <= _MOST_STORED_PRODUCTS
-        self._products = rows[:, first] * rows[:, second] if fits else None
+        self._products = None
+        if len(rows) * len(first) <= _MOST_STORED_PRODUCTS:
+            columns = np.ascontiguousarray(self._single.T)
+            self._products = (columns[first] * columns[second]).T
 
     @property
     def cost(self) -> float:
         """Roughly the nanoseconds that one refit takes."""
         n_rows, width = self._rows.shape
-        return n_rows * (width**2 / 40 + 1 if self._likelihood.is_linear else width**2 / 10 + 40)
+        return n_rows * (width**2 / 80 + 3 if self._likelihood.is_linear else width**2 / 20 + 40)
 
     def __call__(self, counts: Array) -> tuple[Array, Array]:
         """Return the refitted parameters and their rivals; see `Refitter`."""
-        steps, slack, gain = self.solve(counts, _STEP_TOLERANCE)
+        tolerance = None if self._likelihood.is_linear else _STEP_TOLERANCE
+        steps, slack, gain = self.solve(counts, tolerance)
         params = self._coefficients + steps @ self._basis.T
         rivals = params + slack @ self._basis.T
         if not self._is_mediator:
@@ -102,12 +107,15 @@ class NewtonRefitter:
         log_dispersion = self._log_dispersion(counts, steps, gain)[:, None]
         return np.hstack([params, log_dispersion]), np.hstack([rivals, log_dispersion])
 
-    def solve(self, counts: Array, tolerance: float) -> tuple[Array, Array, Array]:
-        """Return each fit's total step, a direction it leaves free, and its last step's gain."""
+    def solve(self, counts: Array, tolerance: float | None) -> tuple[Array, Array, Array]:
+        """Return each fit's total step, a direction it leaves free, and its last step's gain.
+
+        With no `tolerance`, one step is taken.
+        """
         score = counts @ self._start_scores
         step, slack = self._step(counts * self._start_information, score)
         total, gain = step.copy(), np.einsum("dk,dk->d", step, score)
-        if self._likelihood.is_linear:
+        if tolerance is None:
             return total, slack, gain
         active, weights = np.arange(len(counts)), counts * self._prior
         for _ in range(_MOST_STEPS):
@@ -122,7 +130,7 @@ class NewtonRefitter:
             step[back] /= 2
             gain[back] /= 2
             total[back] -= step[back]
-            information = weights * information
+            information = (weights * information).astype(np.float32)
             if len(back):
                 information, score = information[sound], score[sound]
             step[ahead], slack[ahead] = self._step(information, score)
@@ -139,7 +147,7 @@ class NewtonRefitter:
     def _step(self, weights: Array, score: Array) -> tuple[Array, Array]:
         """Solve for the step. A second right-hand side finds any direction without information."""
         width = score.shape[1]
-        information = self._gram(weights)
+        information = self._gram(weights.astype(np.float32, copy=False)).astype(float)
         information.reshape(-1, width * width)[:, :: width + 1] += _RIDGE
         sides = np.empty((*score.shape, 2))
         sides[..., 0], sides[..., 1] = score, 0.5 + spread_evenly(width)
@@ -156,7 +164,7 @@ class NewtonRefitter:
         for gram, row_weights in zip(grams, weights, strict=True):
             for part in chunks(n_rows, 4096):
                 drawn = np.flatnonzero(row_weights[part])
-                scaled = self._rows[part][drawn] * np.sqrt(row_weights[part][drawn, None])
+                scaled = self._single[part][drawn] * np.sqrt(row_weights[part][drawn, None])
                 gram += scaled.T @ scaled
         return grams
 

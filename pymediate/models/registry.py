@@ -17,6 +17,8 @@ def read_fit(fit: Any, role: str) -> Fit:
     """Adapt a fitted model. Messages call it `role`."""
     if hasattr(fit, "fit") and hasattr(fit, "endog"):
         raise ModelError(f"{role} has not been fitted. Call .fit() on it and pass the result.")
+    # statsmodels' wrapper builds a labelled pandas object on every read.
+    fit = getattr(fit, "_results", fit)
     if not (hasattr(fit, "model") and hasattr(fit, "params")):
         raise ModelError(
             f"{role} must be a fitted statsmodels formula model, such as "
