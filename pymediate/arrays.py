@@ -24,7 +24,7 @@ def triangular_root(matrix: Array, weights: Array | None = None) -> Array:
     QR keeps the digits that forming X'WX would lose, and going by chunks bounds its memory.
     """
     width = matrix.shape[1]
-    root = np.zeros((width, width))
+    root: Any = np.zeros((width, width))
     for rows in chunks(len(matrix), max(_CHUNK, 4 * width)):
         part = matrix[rows] if weights is None else matrix[rows] * np.sqrt(weights[rows, None])
         root = np.linalg.qr(np.vstack([root, part]), mode="r")

@@ -63,4 +63,5 @@ class Sample:
 
 def group_sums(groups: Array, weights: Array) -> sparse.csr_array:
     """Return the groups-by-rows matrix that takes weighted sums within each group."""
-    return sparse.csr_array((weights, (groups, np.arange(len(groups)))))
+    shape = (int(groups.max()) + 1, len(groups))
+    return sparse.csr_array((weights, (groups, np.arange(len(groups)))), shape=shape)

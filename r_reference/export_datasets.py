@@ -1,4 +1,4 @@
-"""Write the data sets of the installed R package into pymediate/datasets.
+"""Write the data sets of the installed R package into pymediate/datasets, and the tests' own.
 
 uv run r_reference/with_r.py python -m r_reference.export_datasets
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from pymediate import datasets
-from r_reference import session
+from r_reference import reference, session
 
 
 def column_type(column: pd.Series) -> str | dict:
@@ -25,6 +25,8 @@ def main() -> None:
         frame.to_csv(folder / f"{name}.csv", index=False, lineterminator="\n")
         columns[name] = {label: column_type(column) for label, column in frame.items()}
     (folder / "columns.json").write_text(json.dumps(columns, indent=1) + "\n", "utf-8")
+    simulated = session.from_r(session.R["oracle_simulate"]())
+    simulated.to_csv(reference.SIMULATED, index=False, lineterminator="\n", float_format="%.6g")
 
 
 if __name__ == "__main__":

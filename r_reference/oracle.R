@@ -15,13 +15,16 @@ oracle_dataset <- function(name) {
 
 # `family` is "lm", or an R family with a link. The data goes into the call itself, because
 # mediate() evaluates that call again when it resamples.
-oracle_fit <- function(data, formula, family, link, weights = "", start = NULL) {
+oracle_fit <- function(data, formula, family, link, weights = "", precise = TRUE) {
   arguments <- list(formula = as.formula(formula, env = globalenv()), data = data)
   if (nzchar(weights)) arguments$weights <- as.name(weights)
   if (family == "lm") return(do.call("lm", arguments))
   arguments$family <- do.call(family, list(link = link))
-  arguments$control <- glm.control(epsilon = 1e-15, maxit = 200)
-  arguments$start <- start
+  if (precise) arguments$control <- glm.control(epsilon = 1e-15, maxit = 200)
+  # R cannot start these links by itself. It begins from a constant mean.
+  if (family == "binomial" && link %in% c("log", "identity")) {
+    arguments$mustart <- rep(0.4, nrow(data))
+  }
   suppressWarnings(do.call("glm", arguments))
 }
 
@@ -48,4 +51,25 @@ oracle_bca <- function(estimate, draws, left_out, level) {
   interval <- boot::boot.ci(resamples, conf = level, type = "bca", L = influence)$bca
   # The ranks at which it reads the draws, as shares. It interpolates between them in its own way.
   interval[2:3] / (length(draws) + 1)
+}
+
+# A mediator of each kind, and an outcome of each kind for each mediator. Means stay well inside
+# their ranges, so that every link gives a valid fit.
+oracle_simulate <- function(n = 300) {
+  set.seed(1)
+  data <- data.frame(t = rbinom(n, 1, 0.5), x = runif(n, -1, 1), w = runif(n, 0.5, 2))
+  data$school <- sample(30, n, replace = TRUE)
+  respond <- function(signal) list(
+    real = 6 + signal + rnorm(n, sd = 0.7),
+    binary = rbinom(n, 1, 0.35 + 0.1 * pmin(pmax(signal, -1.5), 2.5)),
+    counts = rpois(n, 6 + 1.2 * pmax(signal, -2)),
+    positive = rgamma(n, shape = 12, scale = (5 + pmax(signal, -3)) / 12)
+  )
+  mediators <- respond(1.2 * data$t + 0.4 * data$x)
+  for (kind in names(mediators)) {
+    m <- data[[paste0("m_", kind)]] <- mediators[[kind]]
+    outcomes <- respond(0.4 * data$t + 0.2 * data$x + 0.3 * (m - mean(m)) / sd(m))
+    data[paste0("y_", names(outcomes), "_", kind)] <- outcomes
+  }
+  signif(data, 6)
 }

@@ -28,6 +28,7 @@ PACKAGES = [
     "r-base 4.4.*",
     "r-mediation ==4.5.1",
     "r-sandwich 3.1.*",
+    "r-suppdists 1.1.*",
     "rpy2 3.6.*",
 ]
 

@@ -134,7 +134,9 @@ def _match(fits: tuple[Fit, Fit], used: list[Array]) -> tuple[Array, Array]:
     """Match by position in one frame, else by index label, else in order. Values must agree."""
     indexes = [fit.formula.frame.index for fit in fits]
     keys = [fit.formula.rows[rows] for fit, rows in zip(fits, used, strict=True)]
-    if fits[0].formula.frame.is_same_object(fits[1].formula.frame) and np.array_equal(*keys):
+    if fits[0].formula.frame.is_same_object(fits[1].formula.frame) and np.array_equal(
+        keys[0], keys[1]
+    ):
         return used[0], used[1]
     is_one_frame = indexes[0].equals(indexes[1])
     candidates = []

@@ -60,7 +60,8 @@ class Variable:
         """Say so if a value lies outside the data."""
         if self.is_categorical:
             return []
-        low, high = float(np.min(self.column)), float(np.max(self.column))
+        numbers = np.asarray(self.column, dtype=float)
+        low, high = np.nanmin(numbers), np.nanmax(numbers)
         margin = 1e-6 * (high - low)
         outside = [f"{value:g}" for value in values if not low - margin <= value <= high + margin]
         note = (

@@ -77,7 +77,7 @@ def read_uncertainty(
             )
         covariances.append(own)
     groupings = [c.clusters for c in covariances if c.clusters is not None]
-    if is_bootstrap and len(groupings) == 2 and not np.array_equal(*groupings):
+    if is_bootstrap and groupings and not np.array_equal(groupings[0], groupings[-1]):
         raise ModelError(
             "The models are clustered by different groups, and a bootstrap resamples one kind. "
             "Pass cluster to say which."

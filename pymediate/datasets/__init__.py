@@ -63,7 +63,7 @@ def load(name: str) -> pd.DataFrame:
         for column, kind in columns.items()
     }
     with (_FILES / f"{name}.csv").open("rb") as file:
-        return pd.read_csv(file, dtype=dtypes, float_precision="round_trip")
+        return pd.read_csv(file, dtype=dtypes)
 
 
 def _find(name: str) -> str:

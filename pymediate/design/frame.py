@@ -17,7 +17,9 @@ class Frame:
         self._data = data
         self._columns: dict[str, Any] = {}
         self.n_rows = n_rows
-        self.names = frozenset(data if isinstance(data, Mapping) else np.asarray(data.columns, dtype=object).tolist())
+        self.names = frozenset(
+            data if isinstance(data, Mapping) else np.asarray(data.columns, dtype=object).tolist()
+        )
         self.index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(n_rows)
 
     def column(self, name: str) -> Any:
@@ -50,5 +52,3 @@ def edited_error(role: str, what: str) -> DataError:
         f"The data of {role} has changed since it was fitted: {what}. "
         "Fit the model again on the data as it is now, or fit it on a copy that you leave alone."
     )
-
-

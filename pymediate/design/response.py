@@ -52,18 +52,15 @@ class Response:
 
 def read_response(model: Any, frame: Frame, rows: Array, role: str) -> Response:
     """Read the response of a statsmodels formula model."""
-    formula = model.formula
-    if isinstance(formula, str):
-        formula = ModelDesc.from_formula(formula.partition("~")[0] + "~ 1")
-    code = " + ".join(term.name() for term in formula.lhs_termlist)
-    tree = ast.parse(code.replace(":", "*") if '"' not in code and "'" not in code else code)
+    code = _left_side(model.formula)
+    tree = ast.parse(code, mode="eval")
     nodes = list(ast.walk(tree))
-    bare_name = _column_name(tree.body[0].value)  # type: ignore[attr-defined]
+    bare_name = _column_name(tree.body)
     functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     names = {_column_name(node) for node in nodes if id(node) not in functions}
     response = Response(
         code,
-        {name: frame.values(name, rows) for name in sorted(names & frame.names, key=str)},
+        {name: frame.values(name, rows) for name in sorted(filter(None, names & frame.names))},
         tuple(
             float(node.value)
             for node in nodes
@@ -79,6 +76,17 @@ def read_response(model: Any, frame: Frame, rows: Array, role: str) -> Response:
     if response.is_bare and not _reproduces(response.data[response.label], fitted, labels):
         raise edited_error(role, f"{code} no longer has the values that were fitted")
     return response
+
+
+def _left_side(formula: Any) -> str:
+    """Return the response as patsy spells it, which is a Python expression."""
+    if isinstance(formula, str):
+        left = formula.partition("~")[0].strip()
+        if left.isidentifier():
+            return left
+        formula = ModelDesc.from_formula(formula)
+    products = (" * ".join(f.name() for f in term.factors) for term in formula.lhs_termlist)
+    return " + ".join(products)
 
 
 def _column_name(node: ast.AST) -> str | None:

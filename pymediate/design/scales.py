@@ -98,7 +98,7 @@ def find_scale(response: Response, name: str, fitted: Array) -> Transformed:
     raise ModelError(
         f"The response of model_m, {response.code}, cannot be turned back into {name!r}. The "
         f"transforms that can are {', '.join(list(_TRANSFORMS)[1:])}, with a shift or a change of "
-        "units. For any other, store the transformed mediator as a column and use it in both models."
+        "units. For any other, store the transformed mediator as a column for both models."
     )
 
 

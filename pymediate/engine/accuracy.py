@@ -16,12 +16,14 @@ from pymediate.errors import EstimationError
 
 # The promise is 0.01. The margin allows for the pilot's rough standard errors.
 TOLERANCE = 0.004
-PILOT_DRAWS = 12
+_TYPICAL_DRAWS = 12
+_OUTLYING_RANKS = (0.8, 0.88, 0.93, 0.96, 0.98)
 _ESTIMATE_TOLERANCE = 0.001
 _ROUNDING = 1e-10
 # In nodes times rows: the estimate is refined up to the first for digits, the second for need.
 _CHEAP, _MOST = 2**15, 2**22
 _NOT_WORTH_SINGLE_PRECISION_NS = 1e6
+_PRECISIONS: tuple[type[np.floating], ...] = (np.float64, np.float32)
 
 
 def contrasts(means: Array) -> Array:
@@ -29,6 +31,14 @@ def contrasts(means: Array) -> Array:
     first, second = np.triu_indices(means.shape[-1], 1)
     differences: Array = means[..., first] - means[..., second]
     return differences
+
+
+def pilot_draws(fitted: Array, draws: Array) -> Array:
+    """Return the fitted parameters, some typical draws, and some as far out as interval limits."""
+    squares = (draws[:1000] - fitted) ** 2
+    distances = (squares / np.maximum(squares.mean(axis=0), 1e-300)).sum(axis=1)
+    outlying = np.argsort(distances)[(np.array(_OUTLYING_RANKS) * len(distances)).astype(int)]
+    return np.vstack([fitted, draws[:_TYPICAL_DRAWS], draws[outlying]])
 
 
 def departure_error(approximate: Array, reference: Array) -> float:
@@ -50,21 +60,22 @@ def choose_for_draws(
     rung: Rung, integrands: Integrands, probe: WeightedRows, fitted: Array, draws: Array
 ) -> DrawAccuracy:
     """Return the cheapest setting that agrees with one of twice the nodes."""
-    pilot, ladder = np.vstack([fitted, draws[:PILOT_DRAWS]]), _affordable(rung, probe)
+    pilot, ladder = pilot_draws(fitted, draws), _affordable(rung, probe)
 
     @cache
-    def means(nodes: int, precision: type[np.floating]) -> Array:
-        return integrands(nodes).in_precision(precision).total(pilot, probe.weights)
+    def means(nodes: int, is_single: bool) -> Array:
+        return integrands(nodes).in_precision(_PRECISIONS[is_single]).total(pilot, probe.weights)
 
-    precision: type[np.floating] = np.float64
-    if integrands(ladder[0]).cost * len(draws) > _NOT_WORTH_SINGLE_PRECISION_NS:
-        single, double = means(ladder[0], np.float32), means(ladder[0], np.float64)
-        precision = np.float32 if departure_error(single, double) < TOLERANCE / 10 else np.float64
+    is_single = (
+        integrands(ladder[0]).cost * len(draws) > _NOT_WORTH_SINGLE_PRECISION_NS
+        and departure_error(means(ladder[0], True), means(ladder[0], False)) < TOLERANCE / 10
+    )
+    precision = _PRECISIONS[is_single]
     if len(ladder) == 1:
         return DrawAccuracy(ladder[0], precision, np.empty(0))
     for nodes, more in zip(ladder, ladder[2:], strict=False):
-        reference = means(more, precision)
-        if departure_error(means(nodes, precision), reference) < TOLERANCE:
+        reference = means(more, is_single)
+        if departure_error(means(nodes, is_single), reference) < TOLERANCE:
             return DrawAccuracy(nodes, precision, _spread(reference))
     raise _unsettled()
 
@@ -101,7 +112,7 @@ def _affordable(rung: Rung, probe: WeightedRows) -> list[int]:
 
 def _spread(means: Array) -> Array:
     """Return the contrasts' root mean square departure, kept above rounding error."""
-    departures = contrasts(means[1:] - means[0])
+    departures = contrasts(means[1 : 1 + _TYPICAL_DRAWS] - means[0])
     spread: Array = np.sqrt(np.mean(departures**2, axis=0)) + 1e-11 * np.abs(means[0]).max()
     return spread
 

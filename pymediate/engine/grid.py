@@ -103,7 +103,9 @@ class Grid(Integrand):
 def grid_rung(problem: Problem) -> Rung:
     """Return the method that applies to every design."""
     law, jumps = problem.mediator.law, find_jumps(problem)
-    least_mean = -np.inf if law.support == "real" else 1e-4 * float(problem.mediator.observed.mean())
+    least_mean = (
+        -np.inf if law.support == "real" else 1e-4 * float(problem.mediator.observed.mean())
+    )
 
     def prepare(rows: Array, draws: Array) -> Integrands:
         mediator, outcome = problem.mediator_predictor(rows), problem.outcome_predictor(rows)

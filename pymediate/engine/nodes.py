@@ -60,7 +60,8 @@ def find_jumps(problem: Problem) -> Array:
         return np.empty(0)
     spacing = np.geomspace if model.law.support == "positive" else np.linspace
     observed = np.quantile(model.observed, np.linspace(0, 1, _SCAN_POINTS), method="nearest")
-    scan = np.union1d(spacing(*problem.response_range, _SCAN_POINTS), observed)
+    low, high = problem.response_range
+    scan = np.union1d(spacing(low, high, _SCAN_POINTS), observed)
     found = []
     for factor in factors:
         depends_on_arm = len(factor.variables) > 1

@@ -88,7 +88,7 @@ class _Planner:
         if is_quick or n_rows < 3 * _TILE_ROWS or len(self.draws) < 4 * len(fitted) + 50:
             return None
         steps, to_steps = _principal_steps(self.draws - fitted)
-        checked = np.vstack([fitted, self.draws[: accuracy.PILOT_DRAWS]])
+        checked = accuracy.pilot_draws(fitted, self.draws)
         points = np.vstack([checked, fitted + steps])
         tiles = self._tiles(self.rows, points, self._accuracy.nodes, self._accuracy.precision)
         whole = np.sum([tile.total(points, self.rows.weights[at]) for at, tile in tiles], axis=0)

@@ -63,7 +63,7 @@ def _outputs(
     backend, _ = get_active_backend(prefer="threads")
     if n_jobs == 1 or len(blocks) == 1:
         yield from (_quietly(task, block) for block in blocks)
-    elif backend.uses_threads:
+    elif getattr(backend, "uses_threads", False):
         with ThreadPoolExecutor(backend.effective_n_jobs(n_jobs)) as pool:
             yield from pool.map(partial(_quietly, task), blocks)
     else:

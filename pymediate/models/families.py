@@ -119,8 +119,8 @@ class Gamma(Family):
         return -1 / mean
 
     def window(self, mean: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
-        tail, shape = special.ndtr(-reach), 1 / dispersion
-        low = max(special.gammaincinv(shape, tail), 1e-200)
+        tail, shape = float(special.ndtr(-reach)), 1 / dispersion
+        low = max(float(special.gammaincinv(shape, tail)), 1e-200)
         return mean * dispersion * low, mean * dispersion * special.gammainccinv(shape, tail)
 
     def log_base(self, y: Array) -> Array:

@@ -79,7 +79,7 @@ class GlmFit:
             is_least_squares=type(fit.model) in (OLS, WLS),
             is_mediator=is_mediator,
             fitted_covariance=lambda: np.asarray(fit.cov_params())[np.ix_(order, order)],
-            needs_refit=len(rows) < np.count_nonzero(self.weights * self.repeats),
+            needs_refit=len(rows) < int(np.count_nonzero(self.weights * self.repeats)),
         )
         # Last, because the model's own checks name a cause where there is one.
         retvals = getattr(fit, "mle_retvals", None) or {}

@@ -39,7 +39,7 @@ def summarize(
     numbers = table[["estimate", "conf_low", "conf_high"]].to_numpy()
     header = ["", "Estimate", f"{level} Lower", f"{level} Upper", "p-value", ""]
     rows = [
-        [str(label), *_format_row(values), _format_p(p, resolution), _stars(p, resolution)]
+        [str(label), *_format_row(values.tolist()), _format_p(p, resolution), _stars(p, resolution)]
         for label, values, p in zip(table.index, numbers, table["p_value"], strict=True)
     ]
     legend = [_LEGEND] if any(row[-1] for row in rows) else []

@@ -1,0 +1,30 @@
+import matplotlib
+import pytest
+from hypothesis import settings
+
+from r_reference import reference
+
+matplotlib.use("Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--store-r", action="store_true", help="store the answers of live R")
+
+
+def pytest_report_header():
+    return "R: live" if reference.IS_LIVE else "R: stored outputs"
+
+
+def pytest_ignore_collect(collection_path):
+    # These tests are about R itself, and there is nothing to store of them.
+    return True if collection_path.name == "test_live_r.py" and not reference.IS_LIVE else None
+
+
+@pytest.fixture(scope="session")
+def r(request):
+    answers = reference.Reference()
+    yield answers
+    if request.config.getoption("--store-r"):
+        answers.store()
