@@ -63,7 +63,7 @@ oracle_simulate <- function(n = 300) {
     real = 6 + signal + rnorm(n, sd = 0.7),
     binary = rbinom(n, 1, 0.35 + 0.1 * pmin(pmax(signal, -1.5), 2.5)),
     counts = rpois(n, 6 + 1.2 * pmax(signal, -2)),
-    positive = rgamma(n, shape = 12, scale = (5 + pmax(signal, -3)) / 12)
+    positive = rgamma(n, shape = 30, scale = (6 + pmax(signal, -3)) / 30)
   )
   mediators <- respond(1.2 * data$t + 0.4 * data$x)
   for (kind in names(mediators)) {

@@ -117,5 +117,7 @@ def brute_force(
         for t, value in enumerate(values):
             predictions = np.asarray(predict(rows.assign(t=value, **fixed)))
             predictions = np.where(weights > 1e-13, predictions.reshape(weights.shape), 0)
+            # Far in the tail, an inverse link has no mean.
+            predictions[np.isnan(predictions) & (weights < 1e-6)] = 0
             means[t, s] = (weights * predictions).sum(axis=1).mean()
     return contrast(means)

@@ -39,6 +39,8 @@ def two_valued(column):
         "category": words.astype("category"),
         "category order": pd.Categorical.from_codes(column, ["placebo", "drug"]),
         "ordered": pd.Categorical.from_codes(column, ["low", "high"], ordered=True),
+        "intervals": pd.cut(column, [-1, 0.5, 2]),
+        "dates": pd.to_datetime(column, unit="D").astype("datetime64[ns]"),
         "Int64": column.astype("Int64"),
         "uint8": column.astype("uint8"),
         "float32": column.astype("float32"),
@@ -78,7 +80,7 @@ def test_outcome_dtypes_report_the_second_level(run, form):
     result = run(*pairs[0])
     assert_same(result, run(*pairs[1]), 1e-4)
     event = held["yb"][DATA["yb"] == 1].iloc[0]
-    assert f"probability that yb is {event if held['yb'].dtype.kind in 'bO' else 1}" in str(result)
+    assert f"probability that yb is {1 if held['yb'].dtype.kind in 'iuf' else event}" in str(result)
 
 
 @pytest.mark.parametrize(("link", "mirror"), [("cloglog", "loglog"), ("loglog", "cloglog")])
@@ -134,6 +136,43 @@ def test_awkward_names(run):
     result = run(model_m, model_y, treat=unicodedata.normalize("NFD", names["t"]))
     assert_same(result, run(*linear_pair(DATA)))
     assert result.outcome == names["y"]
+
+
+def test_numbers_as_names(run):
+    held = DATA.rename(columns={"t": 0, "m": 2020, "x": 1, "school": 2})
+    fits = linear_pair(held, "Q(2020) ~ Q(0) + Q(1)", "y ~ Q(0) + Q(2020) + Q(1)")
+    assert_same(run(*fits, treat=0, cluster=2), run(*linear_pair(DATA), cluster=["school"]))
+
+
+def test_the_word_levels_in_a_name_declares_nothing():
+    words = {name: DATA[name].map({0: "no", 1: "Yes"}) for name in ("t", "yb")}
+    held = DATA.assign(t_levels=words["t"], high_levels=words["yb"])
+    fits = OLS.fit("m ~ t_levels", held), BINOMIAL.fit("high_levels ~ t_levels + m", held)
+    expected = plug_in(OLS.fit("m ~ t", DATA), BINOMIAL.fit("yb ~ t + m", DATA))
+    assert_same(plug_in(*fits, treat="t_levels"), expected, 1e-4)
+
+
+def test_a_polars_categorical_sorts_as_text_whichever_row_is_first():
+    words = {name: DATA[name].map({0: "no", 1: "yes"}) for name in ("t", "yb")}
+    expected = plug_in(OLS.fit("m ~ t", DATA), BINOMIAL.fit("yb ~ t + m", DATA))
+    for ascending in (True, False):
+        held = pl.from_pandas(DATA.assign(**words).sort_values(["t", "yb"], ascending=ascending))
+        held = held.cast({"t": pl.Categorical, "yb": pl.Categorical})
+        result = plug_in(OLS.fit("m ~ t", held), BINOMIAL.fit("yb ~ t + m", held))
+        np.testing.assert_allclose(estimates(result), estimates(expected), rtol=1e-6)
+
+
+def test_a_value_of_a_single_precision_treatment():
+    held = DATA.assign(t=(0.1 + 0.1 * DATA["t"]).astype("float32"))
+    result = plug_in(*linear_pair(held), control_value=0.2)
+    assert result.d0 == pytest.approx(-plug_in(*linear_pair(DATA)).d0)
+
+
+def test_a_reference_level_does_not_choose_the_control_and_the_summary_says_so():
+    held = DATA.assign(t=DATA["t"].map({0: "placebo", 1: "drug"}))
+    result = plug_in(*linear_pair(held, "m ~ C(t, Treatment('placebo'))"))
+    assert result.control_value == "drug"
+    assert "whatever the reference" in result.notes[0]
 
 
 def test_columns_named_like_functions(run):

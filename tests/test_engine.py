@@ -31,6 +31,7 @@ CASES = [
     (Grid, OLS, "m ~ t + x", OLS, "y ~ t + I(m > x)"),
     (Grid, OLS, "np.log(mp) ~ t + x", LOGIT, "yb ~ t + mp"),
     (Grid, POISSON, "mc ~ t + x", LOGIT, "yb ~ t + mc"),
+    (Grid, POISSON, "mc ~ t", OLS, "y ~ t + I(mc > 3)"),
     (Grid, GAMMA, "mp ~ t + x", POISSON, "yc ~ t + np.log(mp)"),
     (Grid, glm("inverse.gaussian", "log"), "mp ~ t + x", LOGIT, "yb ~ t + mp"),
 ]

@@ -95,6 +95,8 @@ def test_arguments(arguments, match):
             "did not converge",
         ),
         (lambda: glm("binomial", "logit").fit("I(yb + 1) ~ t + m", DATA), "from 0 to 1"),
+        (lambda: OLS.fit("y ~ t + m", DATA.assign(y=2.0)), "is constant"),
+        (lambda: OLS.fit("y ~ t + m + y", DATA), "its own response"),
         (lambda: OLS.fit("y ~ t + x", DATA), "mediator 'm' is not in model_y"),
         (lambda: OLS.fit("y ~ m + x", DATA), "treatment 't' is not in model_y"),
         (lambda: OLS.fit("y ~ t + m + x + I(2 * x)", DATA), r"aliased.*I\(2 \* x\)"),
@@ -153,15 +155,72 @@ def test_terms_that_cannot_follow_a_counterfactual(term):
 @pytest.mark.parametrize(
     "stored",
     [
-        DATA["t"] * DATA["m"],
-        DATA["m"] ** 2,
-        (DATA["t"] - 0.5) * (DATA["m"] - DATA["m"].mean()),
-        DATA["t"] * DATA["x"],
+        "t * mp",
+        "round(t * mp, 3)",
+        "(t - 0.5) * (mp - mp.mean())",
+        "t * x",
+        "t * yb",
+        "mp * (g == 'a')",
+        "mp ** 2",
+        "np.log(mp)",
+        "np.log1p(mp)",
+        "np.sqrt(mp)",
+        "mp > 1",
+        "pd.cut(mp, [0, 1, 2, 99], labels=['low', 'mid', 'high']).astype(str)",
     ],
 )
-def test_a_stored_product(stored):
-    model_y = OLS.fit("y ~ t + m + x + product", DATA.assign(product=stored))
-    refused(ModelError, "'product' in model_y was computed from", model_y=model_y)
+@pytest.mark.parametrize(
+    "treatment", [DATA["t"], DATA["t"].map({0: "no", 1: "yes"})], ids=["0/1", "text"]
+)
+def test_a_stored_term(stored, treatment):
+    rows = DATA.assign(stored=eval(stored, {"np": np, "pd": pd}, dict(DATA)), t=treatment)
+    fits = linear_pair(rows, "np.log(mp) ~ t + x", "y ~ t + mp + x + yb + g + stored")
+    refused(ModelError, "the term stored was computed from", *fits)
+
+
+def test_the_mediator_from_outside_the_frame_or_as_an_exposure():
+    outside = DATA["t"] * DATA["m"]  # noqa: F841
+    refused(ModelError, "outside was computed", model_y=smf.ols("y ~ t + m + outside", DATA).fit())
+    refused(
+        ModelError,
+        "computed from 'm'",
+        model_y=smf.ols("y ~ t + m + t:DATA.loc[:, 'm']", DATA).fit(),
+    )
+    model_y = POISSON.fit("yc ~ t + np.log(mp)", DATA, exposure=DATA["mp"])
+    refused(ModelError, "the offset was computed", OLS.fit("np.log(mp) ~ t", DATA), model_y)
+
+
+@pytest.mark.parametrize(
+    "covariates",
+    [
+        {
+            "t": DATA.school % 2,
+            "x": np.take([5, 9, 2, 4], DATA.school % 4),
+            "w": DATA.school % 4 // 2,
+        },
+        {"w": DATA.x + 1e-4 * DATA.w},
+        {"m": DATA.m + 50 * DATA.yb, "w": DATA.yb},
+        {"w": DATA.m.rank() == 200},
+    ],
+    ids=["four sites", "nearly collinear", "strata far apart", "one outlier"],
+)
+def test_covariates_that_only_look_stored(covariates):
+    rows = DATA.assign(**covariates)
+    assert np.isfinite(
+        mediate(*linear_pair(rows, "m ~ t + x + w", "y ~ t + m + x + w"), treat="t").d0
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_statistic_that_the_treatment_can_hide(seed):
+    rows = DATA.assign(k=np.random.default_rng(seed).geometric(0.3, len(DATA)))
+    refused(ModelError, "other rows", OLS.fit("m ~ t + I(t * (k > k.median()))", rows))
+
+
+def test_small_integers_that_overflowed():
+    rows = DATA.assign(school=DATA["school"].astype("int8"))
+    model_m = OLS.fit("m ~ t + I(school**2)", rows)
+    refused(ModelError, "overflowed", model_m, covariates={"school": 30})
 
 
 @pytest.mark.parametrize(
@@ -234,6 +293,15 @@ def test_weights():
 
 def test_clusters():
     refused(DataError, "missing in 1 of", cluster=DATA["school"].mask(DATA.index == 4))
+    refused(DataError, "arm lies in a single", cluster=DATA["school"] * DATA["t"])
+    shuffled = DATA.sample(frac=1, random_state=0)
+    refused(
+        ArgumentError,
+        "unclear which rows",
+        *linear_pair(shuffled),
+        cluster=pd.Series(shuffled["school"].to_numpy()),
+    )
+    refused(ArgumentError, "one vector", cluster=DATA.groupby("school"))
     refused(DataError, "one cluster", cluster=np.ones(len(DATA)))
     by_school = smf.ols("m ~ t", DATA).fit(cov_type="cluster", cov_kwds={"groups": DATA["school"]})
     groups = pd.factorize(DATA["g"])[0]
@@ -248,6 +316,7 @@ def test_treatments_without_a_contrast():
     refused(ArgumentError, "3 levels: 'a', 'b', 'c'", OLS.fit("m ~ g", DATA), treat="g")
     doses = DATA.assign(t=DATA["school"] % 3 + 1)
     refused(ArgumentError, "3 levels: 1, 2, 3", *linear_pair(doses, "m ~ C(t)", "y ~ C(t) + m"))
+    refused(ArgumentError, "same terms", *linear_pair(doses, "m ~ I(t > 2)", "y ~ I(t > 2) + m"))
     refused(ArgumentError, "undefined at", *linear_pair(doses, "m ~ np.log(t)", "y ~ t + m"))
 
 
@@ -256,6 +325,7 @@ def test_mediators_that_the_outcome_model_cannot_follow():
     refused(ModelError, "must be one column", OLS.fit("I(m - x) ~ t", DATA))
     refused(ModelError, "only two classes", glm("binomial", "logit").fit("I(m > 0) ~ t", DATA))
     refused(ModelError, "as categories", *linear_pair(DATA, "mb ~ t", "y ~ t + C(mb)"))
+    refused(ModelError, "has two values", *linear_pair(DATA, "mb ~ t", "y ~ t + I(mb > 0)"))
     refused(ModelError, "singles out", *linear_pair(DATA, "mc ~ t", "y ~ t + mc + I(mc == 0)"))
     refused(ModelError, "model_y is undefined", *linear_pair(DATA, "mp ~ t", "y ~ t + np.log(mp)"))
     shares = DATA.assign(m=DATA["w"] / 3)

@@ -35,6 +35,17 @@ def test_refits_equal_statsmodels_on_the_resample(kind):
             assert np.exp(ours[-1]) == pytest.approx(distribution(refit, 1.0).var(), rel=1e-4)
 
 
+@pytest.mark.parametrize("outlier", [999, 9999, 99999])
+def test_resamples_without_an_outlier_are_refitted_in_full(outlier):
+    rows = DATA.assign(x=DATA["x"].mask(DATA.index == 0, outlier))
+    model = problem_of(*linear_pair(rows)).problem.outcome
+    counts = np.random.default_rng(0).multinomial(300, np.full(300, 1 / 300), 20)
+    assert (counts[:, 0] == 0).any()
+    for ours, repeats in zip(model.refitter()(counts)[0], counts, strict=True):
+        refit = smf.wls("y ~ t + m + x", rows, weights=repeats).fit()
+        assert np.abs((ours - refit.params) / refit.bse).max() < 0.01
+
+
 def test_refits_are_the_same_without_stored_products(monkeypatch):
     fits = OLS.fit("m ~ t + x + g", DATA), LOGIT.fit("yb ~ t * m + g", DATA)
     stored = plug_in(*fits)
@@ -83,6 +94,12 @@ def test_any_other_covariance_is_the_fits_own(make):
     setup = problem_of(OLS.fit("m ~ t", DATA), fit)
     root, names = setup.covariance_root()[3:], list(setup.problem.outcome.design.column_names)
     np.testing.assert_allclose(root @ root.T, fit.cov_params().loc[names, names], rtol=1e-5)
+
+
+def test_a_row_with_its_own_coefficient_keeps_a_variance_under_hc3():
+    fits = linear_pair(DATA.assign(t=(DATA.index == 0).astype(int)))
+    robust, plain = (mediate(*fits, treat="t", robust_se=r, rng=1) for r in (True, False))
+    assert robust.z0_sims.std() == pytest.approx(plain.z0_sims.std(), rel=0.1)
 
 
 def test_sampling_weights_get_a_sandwich():

@@ -1,5 +1,6 @@
 """Pair the rows of two fits by identity, and find how they were weighted and clustered."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,49 +57,54 @@ class Pairing:
 
     def clusters(self, cluster: Any) -> Array:
         """Return cluster codes from a column's name, or a label for each row of a frame or fit."""
-        sides = list(zip(self.fits, self.rows, strict=True))
-        if isinstance(cluster, str):
-            names = {str(name) for fit in self.fits for name in fit.formula.frame.names}
-            name = find_name("cluster", cluster, names, "a column of the data")
-            fit, rows = next(side for side in sides if name in side[0].formula.frame.names)
-            return cluster_codes(fit.formula.frame.values(name, fit.formula.rows[rows]))
-        labels = as_array(
-            cluster.squeeze() if np.ndim(cluster) == 2 and hasattr(cluster, "squeeze") else cluster
-        )
-        if labels.ndim != 1:
+        if isinstance(cluster, pd.DataFrame | np.ndarray):
+            cluster = cluster.squeeze()
+        if isinstance(cluster, list | tuple) and len(cluster) == 1:
+            (cluster,) = cluster
+        if pd.api.types.is_scalar(cluster):
+            return cluster_codes(self._column(cluster))
+        is_vector = isinstance(cluster, Sequence) or len(getattr(cluster, "shape", ())) == 1
+        if not is_vector or (labels := as_array(cluster)).ndim != 1:
             raise ArgumentError(
                 "cluster must be one column's name or one vector of labels. For nested clusters, "
                 "pass the outer ones."
             )
-        for fit, rows in sides if isinstance(cluster, pd.Series) else ():
-            index, positions = fit.formula.frame.index, fit.formula.rows[rows]
-            if (
-                cluster.index.is_unique
-                and index.is_unique
-                and index[positions].isin(cluster.index).all()
-            ):
-                return cluster_codes(labels[cluster.index.get_indexer(index[positions])])
-        readings = [
-            cluster_codes(labels[positions])
-            for fit, rows in sides
-            for length, positions in {
-                len(fit.formula.rows): rows,
-                fit.formula.frame.n_rows: fit.formula.rows[rows],
-            }.items()
-            if len(labels) == length
-        ] or ([cluster_codes(labels)] if len(labels) == len(self.rows[0]) else [])
+        readings = [labels[at] for at in self._positions_in(cluster)]
         if not readings:
             raise ArgumentError(
-                f"cluster has {len(labels)} labels, but the data has "
+                f"cluster has {len(labels)} labels, but the data (after any subset) has "
                 f"{self.fits[0].formula.frame.n_rows} rows and {len(self.rows[0])} are used. "
                 "Pass a label for each row, or the name of a column."
             )
-        if not all(np.array_equal(reading, readings[0]) for reading in readings):
+        if not all(same_values(reading, readings[0]) for reading in readings):
+            name = getattr(cluster, "name", None)
+            is_column = any(name in fit.formula.frame.names for fit in self.fits)
+            readings = [r for r in readings if is_column and same_values(r, self._column(name))]
+        if not readings:
             raise ArgumentError(
-                "The models hold different rows or another order, so it is unclear which of them "
-                "the labels in cluster follow. Pass the name of a column."
+                "It is unclear which rows the labels in cluster belong to, since its index, or the "
+                "two models' frames, are in different orders. Pass the name of a column."
             )
-        return readings[0]
+        return cluster_codes(readings[0])
+
+    def _column(self, given: object) -> Any:
+        names = {name for fit in self.fits for name in fit.formula.frame.names}
+        name = find_name("cluster", given, names, "a column of the data")
+        sides = zip(self.fits, self.rows, strict=True)
+        fit, rows = next(side for side in sides if name in side[0].formula.frame.names)
+        return fit.formula.frame.values(name, fit.formula.rows[rows])
+
+    def _positions_in(self, vector: Any) -> list[Array]:
+        """Return every way in which the vector can line up with the rows of the analysis."""
+        found = []
+        for fit, rows in zip(self.fits, self.rows, strict=True):
+            frame, in_frame = fit.formula.frame, fit.formula.rows[rows]
+            if isinstance(vector, pd.Series) and vector.index.is_unique and frame.index.is_unique:
+                by_label = vector.index.get_indexer(frame.index[in_frame])
+                found += [by_label] if (by_label >= 0).all() else []
+            by_length = {len(fit.formula.rows): rows, frame.n_rows: in_frame}
+            found += [by_length[len(vector)]] if len(vector) in by_length else []
+        return found or ([np.arange(len(vector))] if len(vector) == len(self.rows[0]) else [])
 
 
 def cluster_codes(labels: Any) -> Array:

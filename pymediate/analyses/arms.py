@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -9,7 +10,15 @@ import numpy as np
 import pandas as pd
 
 from pymediate.analyses.variables import find_name
-from pymediate.design.levels import filled_like, is_numeric, observed_levels, same_text
+from pymediate.arrays import Array
+from pymediate.design.levels import (
+    declares_levels,
+    filled_like,
+    is_numeric,
+    level_codes,
+    observed_levels,
+    same_text,
+)
 from pymediate.design.matrix import Changes, Design
 from pymediate.errors import ArgumentError, listing, suggestion
 
@@ -21,12 +30,17 @@ class Variable:
     name: str
     designs: Sequence[Design]
 
-    @property
+    @cached_property
     def column(self) -> Any:
         """Its values on the rows of the analysis."""
         return next(design.data[self.name] for design in self.designs if self.name in design.data)
 
-    @property
+    @cached_property
+    def is_discrete(self) -> bool:
+        """Whether it has levels, as opposed to being continuous."""
+        return self.is_categorical or len(pd.unique(self.column)) <= 2
+
+    @cached_property
     def is_categorical(self) -> bool:
         """Whether only the values that it has can be used."""
         return not is_numeric(self.column) or bool(self._coded_levels())
@@ -35,12 +49,14 @@ class Variable:
         """Return its distinct values, in the order that its dtype or a `levels=` gives them."""
         observed = observed_levels(self.column)
         for code, levels in self._coded_levels().items():
-            if "levels" in code:
+            if declares_levels(code):
                 return [level for level in levels if level in observed]
         return observed
 
     def read_value(self, argument: str, value: Any) -> Any:
         """Return `value` as the column would hold it."""
+        if is_numeric(self.column) and self.column.dtype.itemsize == 4 and isinstance(value, float):
+            value = float(np.float32(value))
         if self.is_categorical:
             levels = self.levels()
             for level in levels if pd.api.types.is_scalar(value) and not pd.isna(value) else ():
@@ -70,6 +86,16 @@ class Variable:
         )
         return [note] if outside else []
 
+    def reference_note(self, control: Any) -> list[str]:
+        """Say so if a formula makes another level the reference than the default control."""
+        for code in self._coded_levels():
+            if "Treatment(" in code and str(control) not in code.partition("Treatment(")[2]:
+                return [
+                    f"The control is {control}, the first level of {self.name}, whatever the "
+                    f"reference in {code}. Pass control_value to change it."
+                ]
+        return []
+
     def _coded_levels(self) -> dict[str, tuple[Any, ...]]:
         """Find factors such as `C(t)`, whose categories are the column's own values."""
         return {
@@ -85,12 +111,16 @@ class Variable:
 
 @dataclass(frozen=True)
 class Arms:
-    """The control and treated values, the fixed covariates, and what to say of them."""
+    """The control and treated values, the fixed covariates, and what to say of them.
+
+    `rows` marks the rows observed in each arm, if the treatment has levels.
+    """
 
     control_value: Any
     treat_value: Any
     covariates: dict[str, Any]
     changes: tuple[Changes, Changes]
+    rows: list[Array]
     notes: list[str]
 
 
@@ -106,6 +136,8 @@ def read_arms(
     treatment = Variable(treat, designs)
     control, treated = _treatment_values(treatment, control_value, treat_value)
     notes, values, fixed = treatment.range_note([control, treated]), {}, {}
+    if control_value is None and treat_value is None:
+        notes += treatment.reference_note(control)
     if not isinstance(covariates, Mapping | pd.Series | None):
         raise ArgumentError(
             f'covariates must be a dict of values to hold fixed, such as {{"age": 40}}; got '
@@ -125,7 +157,24 @@ def read_arms(
     untreated, on_treatment = (
         {**fixed, treat: filled_like(treatment.column, value)} for value in (control, treated)
     )
-    return Arms(control, treated, values, (untreated, on_treatment), notes)
+    codes = level_codes(treatment.column, [control, treated])
+    rows = [codes == arm for arm in (0, 1) if treatment.is_discrete and arm in codes]
+    return Arms(control, treated, values, (untreated, on_treatment), rows, notes)
+
+
+def check_arms_differ(designs: Sequence[Design], treat: str, arms: Arms) -> None:
+    """Raise if neither formula can tell the two treatment values apart."""
+    for design in designs:
+        for factor in design.factors_of(treat):
+            if factor.is_bare or not np.array_equal(
+                design.evaluate(factor, arms.changes[0]), design.evaluate(factor, arms.changes[1])
+            ):
+                return
+    raise ArgumentError(
+        f"Both formulas give the same terms at {treat} = {arms.control_value} and "
+        f"{arms.treat_value}, so every effect would be zero. Pass a control_value and a "
+        "treat_value that they tell apart."
+    )
 
 
 def _treatment_values(treatment: Variable, control: Any, treated: Any) -> tuple[Any, Any]:
@@ -134,7 +183,7 @@ def _treatment_values(treatment: Variable, control: Any, treated: Any) -> tuple[
     if treated is not None:
         treated = treatment.read_value("treat_value", treated)
     if control is None or treated is None:
-        has_few = treatment.is_categorical or len(pd.unique(treatment.column)) <= 2
+        has_few = treatment.is_discrete
         levels = treatment.levels() if has_few else [0, 1]
         if len(levels) != 2:
             raise ArgumentError(

@@ -9,7 +9,7 @@ import numpy as np
 from pymediate.analyses import options
 from pymediate.analyses.setup import Setup, set_up
 from pymediate.arrays import Array
-from pymediate.engine.effects import centers, effects
+from pymediate.engine.effects import DIFFERENCES, centers, effects
 from pymediate.engine.plan import plan_means
 from pymediate.errors import ArgumentError
 from pymediate.inference import intervals
@@ -140,7 +140,7 @@ def mediate(
             is_bootstrap=method == "bootstrap",
         )
         problem, sample = setup.problem, setup.uncertainty.sample
-        planner = partial(plan_means, problem, sample)
+        planner = partial(plan_means, problem, sample, level=level)
         if method == "bootstrap":
             refitters = {m.design.role: m.refitter() for m in (problem.mediator, problem.outcome)}
             draws = bootstrap(
@@ -190,24 +190,29 @@ def _estimates(setup: Setup, means: Draws, level: float, *, is_plug_in: bool) ->
         return effects(values, arms_agree=setup.arms_agree)
 
     draws = contrast(means.draws)
-    estimate = contrast(means.estimate) if is_plug_in else centers(draws)
+    estimate, std_error = contrast(means.estimate), draws.std(axis=0, ddof=1)
+    is_wild = bool(intervals.has_wild_tails(draws[:, DIFFERENCES]).any())
+    if is_wild:
+        std_error = intervals.robust_spread(draws)
+    elif not is_plug_in:
+        estimate = centers(draws)
     if means.jackknife is None or means.jackknife_weights is None:
         low, high = intervals.percentile_interval(draws, level)
     else:
         skew = intervals.jackknife_acceleration(contrast(means.jackknife), means.jackknife_weights)
         low, high = intervals.bca_interval(draws, estimate, skew, level)
-    return Estimates(estimate, low, high, intervals.simulation_p_value(draws, estimate), draws)
+    p_value = intervals.simulation_p_value(draws, estimate)
+    return Estimates(estimate, std_error, low, high, p_value, draws, is_wild)
 
 
 def _units(setup: Setup) -> str:
     response, outcome = setup.response, setup.problem.outcome
     if response.event is not None:
         return f"probability that {response.label} is {response.event}"
-    is_event = outcome.law.support == "binary" and not (outcome.observed % 1).any()
-    if is_event and len(response.data) == 1:
+    if response.successes is not None:
+        return f"probability of {response.successes} in one trial"
+    if outcome.law.support == "binary" and not (outcome.observed % 1).any():
         return f"probability that {response.label} is 1"
-    if outcome.law.support == "binary" and len(response.data) == 2 and " + " in response.code:
-        return f"probability of {response.code.partition(' + ')[0]} in one trial"
     return f"mean of {response.label}"
 
 

@@ -3,15 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from scipy.linalg import block_diag
 
 from pymediate.analyses.alignment import pair_rows
-from pymediate.analyses.arms import Arms, read_arms
+from pymediate.analyses.arms import Arms, check_arms_differ, read_arms
 from pymediate.analyses.uncertainty import Uncertainty, read_uncertainty
 from pymediate.analyses.variables import find_mediator, find_treatment, mediator_scale
 from pymediate.arrays import Array
 from pymediate.design.response import Response
-from pymediate.design.settable import check_no_stored_terms, check_settable
+from pymediate.design.settable import check_settable
+from pymediate.design.stored_terms import check_no_stored_products, check_no_stored_transform
 from pymediate.engine.effects import SCENARIOS
 from pymediate.engine.problem import Problem
 from pymediate.models.links import Identity
@@ -79,9 +81,13 @@ def set_up(
     model_y = fit_y.on_rows(rows_y, sample, is_mediator=False)
     designs = (model_m.design, model_y.design)
     arms = read_arms(designs, treat, name, control_value, treat_value, covariates)
-    for design in designs:
-        check_settable(design, [name, treat, *arms.covariates])
-        check_no_stored_terms(design, [name, treat, *arms.covariates])
+    for model in (model_m, model_y):
+        check_settable(model.design, [name, treat, *arms.covariates])
+        check_no_stored_products(model.design, model.offset, [name, treat, *arms.covariates])
+    own_offset = model_y.offset * (not np.array_equal(model_y.offset, model_m.offset))
+    check_no_stored_transform(model_y.design, own_offset, name, model_m.design.data)
+    check_arms_differ(designs, treat, arms)
+    uncertainty = uncertainty.given_arms(arms.rows)
     scale = mediator_scale(name, fit_m.formula, rows_m, model_m, model_y)
     problem = Problem(model_m, model_y, name, scale, arms.changes, SCENARIOS, sample.mass)
     return Setup(problem, treat, arms, uncertainty, fit_y.formula.response, pairing.n_dropped)

@@ -1,12 +1,14 @@
 """Decide which covariance each model gets, and what the bootstrap resamples."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pymediate.analyses.alignment import Pairing, cluster_codes
-from pymediate.errors import ArgumentError, ModelError
+from pymediate.arrays import Array
+from pymediate.errors import ArgumentError, DataError, ModelError
 from pymediate.models.base import Covariance
 from pymediate.sampling import Sample
 
@@ -20,6 +22,7 @@ class Uncertainty:
 
     covariances: tuple[Covariance, ...]
     sample: Sample
+    notes: tuple[str, ...] = ()
 
     @property
     def description(self) -> str:
@@ -29,13 +32,23 @@ class Uncertainty:
             return names[0]
         return ", ".join(f"{name} for {role}" for name, role in zip(names, _ROLES, strict=True))
 
-    @property
-    def notes(self) -> list[str]:
-        """What a reader should know of the intervals."""
-        count = self.sample.n_clusters
-        if count is None or count >= _FEW_CLUSTERS:
-            return []
-        return [f"With only {count} clusters, the intervals are likely to be too narrow."]
+    def given_arms(self, arms: Sequence[Array]) -> "Uncertainty":
+        """Check the clusters against the rows observed in each arm, and note if they are few."""
+        clusters, total = self.sample.clusters, self.sample.n_clusters
+        if clusters is None or total is None:
+            return self
+        fewest = min((len(np.unique(clusters[rows])) for rows in arms), default=total)
+        if fewest == 1:
+            raise DataError(
+                "One treatment arm lies in a single cluster, so its effect cannot be told from "
+                "that cluster's own. Cluster at a finer level, if the design allows it."
+            )
+        if total >= _FEW_CLUSTERS and 2 * fewest >= _FEW_CLUSTERS:
+            return self
+        count = f"{total} clusters" if total < _FEW_CLUSTERS else f"{fewest} clusters in one arm"
+        return replace(
+            self, notes=(f"With only {count}, the intervals are likely to be too narrow.",)
+        )
 
 
 def read_uncertainty(

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pymediate.arrays import Array
 from pymediate.design.formula import Formula
@@ -15,16 +16,17 @@ from pymediate.models.base import Model
 
 def find_name(argument: str, given: object, names: Collection[str], among: str) -> str:
     """Return the one of `names` that was meant, or raise with the nearest."""
-    if not isinstance(given, str):
+    choices = sorted(names, key=str)
+    if not pd.api.types.is_scalar(given):
         raise ArgumentError(
             f"{argument} must be a column's name; got {type(given).__name__}. "
-            f"The choices are {listing(sorted(names))}."
+            f"The choices are {listing(choices)}."
         )
-    for name in sorted(names, key=lambda name: name != given):
+    for name in sorted(choices, key=lambda name: name != given):
         if same_text(name, given):
             return name
     raise ArgumentError(
-        f"{argument} names {given!r}, which is not {among}. {suggestion(given, sorted(names))}"
+        f"{argument} names {given!r}, which is not {among}. {suggestion(given, choices)}"
     )
 
 
@@ -46,7 +48,7 @@ def find_mediator(given: object, mediator: Formula, outcome: Formula) -> str:
         )
     name = responses[0]
     if given is not None and str(given).replace(" ", "") != mediator.response.code.replace(" ", ""):
-        if given in list(predictors) and given != name:
+        if isinstance(given, str) and given in predictors and given != name:
             raise ArgumentError(
                 f"The mediator is given as {given!r}, but the response of model_m is {name!r}. "
                 f"Pass mediator={name!r}, or a model of {given!r}."
@@ -63,6 +65,11 @@ def find_mediator(given: object, mediator: Formula, outcome: Formula) -> str:
                 f"model_m uses {response!r} as a predictor, but the mediator can depend neither "
                 "on itself nor on the outcome. Remove it from that formula."
             )
+    if outcome.response.is_bare and outcome.response.label in predictors:
+        raise ModelError(
+            f"model_y uses its own response, {outcome.response.label!r}, as a predictor. "
+            "Remove it from the right-hand side."
+        )
     return name
 
 

@@ -90,7 +90,7 @@ class Factor:
             raise ModelError(
                 f"The term {self.code} cannot be evaluated at counterfactual values "
                 f"({error.__cause__!r}). Write it with NumPy functions that accept any value of "
-                f"{' and '.join(sorted(self.variables))}, one row at a time."
+                f"{' and '.join(sorted(map(str, self.variables)))}, one row at a time."
             ) from error
 
 

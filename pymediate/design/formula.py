@@ -53,7 +53,7 @@ def read_formula(model: Any, role: str) -> Formula:
             f"{role} has other columns than its formula gives, as after drop_cols. "
             "Fit it with a formula that has just the terms you want."
         )
-    variables = sorted({name for factor in factors.values() for name in factor.variables})
+    variables = sorted({name for f in factors.values() for name in f.variables}, key=str)
     design = Design(
         role,
         np.asarray(model.exog, dtype=float)[:, order],

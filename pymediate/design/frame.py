@@ -14,6 +14,11 @@ class Frame:
     """A pandas or polars frame, or a dict of columns. The user's object is never written to."""
 
     def __init__(self, data: Any, n_rows: int) -> None:
+        if not (isinstance(data, pd.DataFrame | Mapping) or _is_polars(data)):
+            raise DataError(
+                f"The models were fitted on a {type(data).__name__}, which is not supported. "
+                "Fit them on a pandas or polars frame."
+            )
         self._data = data
         self._columns: dict[str, Any] = {}
         self.n_rows = n_rows
@@ -26,8 +31,7 @@ class Frame:
         """Return a column in the form that a formula saw it. It must not be written to."""
         if name not in self._columns:
             column = self._data[name]
-            is_polars = hasattr(type(column), "to_pandas")
-            self._columns[name] = column.to_pandas() if is_polars else column
+            self._columns[name] = _from_polars(column) if _is_polars(column) else column
         return self._columns[name]
 
     def values(self, name: str, rows: Array) -> Any:
@@ -39,10 +43,21 @@ class Frame:
         return self._data is other._data
 
 
+def _is_polars(value: object) -> bool:
+    return type(value).__module__.startswith("polars.")
+
+
+def _from_polars(column: Any) -> Any:
+    """A polars Categorical sorts as text. Its conversion has levels in order of appearance."""
+    is_categorical = str(column.dtype).startswith("Categorical")
+    return (column.cast(str) if is_categorical else column).to_pandas()
+
+
 def as_array(column: Any) -> Any:
-    """Drop a column's index, and keep a pandas dtype only where NumPy has none like it."""
+    """Drop a column's index, and keep a pandas dtype only where NumPy has none like it, as for dates."""
     if isinstance(column, pd.Series):
-        return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+        is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind not in "mM"
+        return column.to_numpy() if is_plain else column.array
     return column if isinstance(column, pd.Categorical) else np.asarray(column)
 
 

@@ -1,5 +1,6 @@
 """The values that a column takes, and their order."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pymediate.arrays import Array
+from pymediate.design.frame import as_array
 
 
 def is_numeric(column: Any) -> bool:
@@ -24,6 +26,11 @@ def observed_levels(column: Any) -> list[Any]:
     if all(isinstance(value, str) for value in values):
         return sorted(values, key=dictionary_order)
     return sorted(values, key=lambda value: (isinstance(value, str), value))
+
+
+def declares_levels(code: str) -> bool:
+    """Whether a factor states its own order, as `C(t, levels=[...])` does."""
+    return re.search(r"[(,]\s*(levels|categories)\s*=", code) is not None
 
 
 def dictionary_order(text: str) -> tuple[str, str]:
@@ -52,7 +59,7 @@ def level_codes(values: Any, levels: Sequence[Any]) -> Array:
 def filled_like(column: Any, value: Any) -> Any:
     """Return a one-row column that holds `value`, in `column`'s dtype unless that changes it."""
     if not is_numeric(column):
-        return pd.Series([value], dtype=column.dtype).values
+        return as_array(pd.Series([value], dtype=column.dtype))
     whole = column.dtype.kind in "iu" and float(value).is_integer() and abs(value) < 2**53
     return np.array([value], dtype=np.int64 if whole else float)
 

@@ -122,7 +122,7 @@ class Design:
             if factor.variables.isdisjoint(changed):
                 inputs.append(factor.fitted)
             else:
-                inputs += [self.data[name] for name in sorted(factor.variables - set(changed))]
+                inputs += [self.data[name] for name in factor.variables - set(changed)]
         return [part for array in inputs for part in (array.T if array.ndim == 2 else [array])]
 
     def _factor_values(self, terms: list[Term], changes: Changes, rows: Rows) -> dict[str, Array]:

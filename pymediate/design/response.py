@@ -10,7 +10,7 @@ from patsy import ModelDesc
 
 from pymediate.arrays import Array
 from pymediate.design.frame import Frame, edited_error
-from pymediate.design.levels import dictionary_order, is_numeric, level_codes
+from pymediate.design.levels import declares_levels, dictionary_order, is_numeric, level_codes
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Response:
         The numbers written in it.
     is_bare
         Whether it is just a column's name.
+    successes
+        For counts of successes and failures, the first of the two.
     event
         For a response with two labels, the second one, which R treats as the event.
     models_other_level
@@ -37,13 +39,14 @@ class Response:
     data: dict[str, Any]
     constants: tuple[float, ...]
     is_bare: bool
+    successes: str | None = None
     event: str | None = None
     models_other_level: bool = False
 
     @property
     def label(self) -> str:
         """The response's name for a reader."""
-        return next(iter(self.data)) if self.is_bare else self.code
+        return str(next(iter(self.data))) if self.is_bare else self.code
 
     def take(self, rows: Array) -> "Response":
         """Keep some of the rows."""
@@ -60,7 +63,7 @@ def read_response(model: Any, frame: Frame, rows: Array, role: str) -> Response:
     names = {_column_name(node) for node in nodes if id(node) not in functions}
     response = Response(
         code,
-        {name: frame.values(name, rows) for name in sorted(filter(None, names & frame.names))},
+        {name: frame.values(name, rows) for name in sorted(names & frame.names, key=str)},
         tuple(
             float(node.value)
             for node in nodes
@@ -72,8 +75,10 @@ def read_response(model: Any, frame: Frame, rows: Array, role: str) -> Response:
     names_fitted = list(map(str, model.data.orig_endog.columns)) if fitted.shape[1] > 1 else []
     labels = [name[len(code) + 1 : -1] for name in names_fitted if name.startswith(f"{code}[")]
     if len(labels) == 2 and np.isin(fitted, (0, 1)).all() and (fitted.sum(axis=1) == 1).all():
-        response = _with_event(response, labels)
-    if response.is_bare and not _reproduces(response.data[response.label], fitted, labels):
+        response = _with_event(response, labels, fitted[:, 0] == 1)
+    elif len(names_fitted) == 2:
+        response = replace(response, successes=names_fitted[0])
+    if response.is_bare and not _reproduces(response.data[bare_name], fitted, labels):
         raise edited_error(role, f"{code} no longer has the values that were fitted")
     return response
 
@@ -89,33 +94,38 @@ def _left_side(formula: Any) -> str:
     return " + ".join(products)
 
 
-def _column_name(node: ast.AST) -> str | None:
+def _column_name(node: ast.AST) -> Any:
     match node:
         case ast.Name(id=name):
             return name
-        case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))]):
+        case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=name)]):
             return name
     return None
 
 
-def _with_event(response: Response, labels: list[str]) -> Response:
-    """Name the event. statsmodels models `labels[0]`, which for plain text is by code point."""
-    column = next(iter(response.data.values()), None)
-    is_plain_text = (
-        column is not None
-        and not isinstance(column, pd.Categorical)
-        and isinstance(column[0], str)
-        and "levels" not in response.code
+def _with_event(response: Response, labels: list[str], is_first: Array) -> Response:
+    """Name the event. statsmodels models `labels[0]`, and sorts plain text by code point."""
+    columns = list(response.data.values())
+    is_ordered = declares_levels(response.code) or any(
+        isinstance(c, pd.Categorical) for c in columns
     )
-    event = max(labels, key=dictionary_order) if is_plain_text else labels[1]
-    return replace(response, event=event, models_other_level=event == labels[1])
+    is_text = not is_ordered and (
+        labels == sorted(labels) or (response.is_bare and isinstance(columns[0][0], str))
+    )
+    event = int(not is_text or dictionary_order(labels[0]) < dictionary_order(labels[1]))
+    if response.is_bare:
+        labels = [str(columns[0][int(row)]) for row in (is_first.argmax(), is_first.argmin())]
+    return replace(response, event=labels[event], models_other_level=event == 1)
 
 
 def _reproduces(column: Any, fitted: Array, labels: list[str]) -> bool:
     if column.ndim == 1 and labels:
         codes, distinct = pd.factorize(column)
-        positions = level_codes([str(value) for value in distinct.tolist()], labels)
-        return bool(codes.min() >= 0 and np.array_equal(positions[codes], fitted.argmax(axis=1)))
+        values, classes = distinct.tolist(), fitted.argmax(axis=1)
+        if not all(isinstance(value, str | bool) for value in values):
+            return np.array_equal(codes, pd.factorize(classes)[0])
+        positions = level_codes(list(map(str, values)), labels)
+        return bool(codes.min() >= 0 and np.array_equal(positions[codes], classes))
     return is_numeric(column) and np.array_equal(
         np.asarray(column, dtype=float).reshape(len(fitted), -1), fitted
     )

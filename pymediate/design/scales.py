@@ -55,12 +55,13 @@ class TwoValues:
 
 @dataclass(frozen=True)
 class Transformed:
-    """A response that is `intercept + slope * transform(mediator + shift)`."""
+    """A response that is `intercept + slope * transform(unit * mediator + shift)`."""
 
     transform: str = "identity"
     shift: float = 0.0
     intercept: float = 0.0
     slope: float = 1.0
+    unit: float = 1.0
 
     @property
     def is_affine(self) -> bool:
@@ -72,7 +73,7 @@ class Transformed:
         if self == Transformed():
             return responses
         _, inverse, _ = _TRANSFORMS[self.transform]
-        return inverse((responses - self.intercept) / self.slope) - self.shift
+        return (inverse((responses - self.intercept) / self.slope) - self.shift) / self.unit
 
     def clip(self, responses: Array) -> Array:
         """Move responses into the range that the transform takes."""
@@ -110,11 +111,18 @@ def _candidates(
     for rescale in (False, True):
         for shift in shifts:
             for name, (transform, _, _) in _TRANSFORMS.items():
-                with np.errstate(all="ignore"):
-                    transformed = transform(values + shift)
+                transformed = transform(values + shift)
                 low, high = transformed.argmin(), transformed.argmax()
                 if not np.isfinite(transformed).all() or low == high:
                     continue
                 slope = (fitted[high] - fitted[low]) / (transformed[high] - transformed[low])
                 line = (fitted[low] - slope * transformed[low], slope) if rescale else (0.0, 1.0)
                 yield Transformed(name, shift, *line), transformed
+    # A shift or unit that is not written as one number is solved for.
+    low, high = values.argmin(), values.argmax()
+    for slope in (1.0, 1 / np.log(10), 1 / np.log(2)):
+        for name, (transform, inverse, _) in _TRANSFORMS.items():
+            inner = inverse(fitted[[low, high]] / slope)
+            unit = (inner[1] - inner[0]) / (values[high] - values[low])
+            shift = inner[0] - unit * values[low]
+            yield Transformed(name, shift, 0.0, slope, unit), transform(unit * values + shift)

@@ -22,6 +22,7 @@ _ESTIMATE_TOLERANCE = 0.001
 _ROUNDING = 1e-10
 # In nodes times rows: the estimate is refined up to the first for digits, the second for need.
 _CHEAP, _MOST = 2**15, 2**22
+_FAR_REACHING, _MOST_IF_EXPLOSIVE = 32, 512
 _NOT_WORTH_SINGLE_PRECISION_NS = 1e6
 _PRECISIONS: tuple[type[np.floating], ...] = (np.float64, np.float32)
 
@@ -41,10 +42,11 @@ def pilot_draws(fitted: Array, draws: Array) -> Array:
     return np.vstack([fitted, draws[:_TYPICAL_DRAWS], draws[outlying]])
 
 
-def departure_error(approximate: Array, reference: Array) -> float:
+def departure_error(approximate: Array, reference: Array, forgiven: int = 0) -> float:
     """Return the worst error in how the pilot draws depart from the first, fitted, row."""
-    true = contrasts(reference[1:] - reference[0])
-    return _worst(contrasts(approximate[1:] - approximate[0]) - true, _spread(reference))
+    errors = contrasts((approximate[1:] - approximate[0]) - (reference[1:] - reference[0]))
+    by_draw = np.sort(np.max(np.abs(errors) / _spread(reference), axis=1))
+    return float(np.nan_to_num(by_draw[max(len(by_draw) - 1 - forgiven, 0)], nan=np.inf))
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class DrawAccuracy:
     """How to evaluate the draws, and the standard errors of the contrasts that this showed."""
 
     nodes: int
+    more_nodes: int
     precision: type[np.floating]
     standard_errors: Array
 
@@ -72,12 +75,14 @@ def choose_for_draws(
     )
     precision = _PRECISIONS[is_single]
     if len(ladder) == 1:
-        return DrawAccuracy(ladder[0], precision, np.empty(0))
+        return DrawAccuracy(ladder[0], ladder[0], precision, np.empty(0))
     for nodes, more in zip(ladder, ladder[2:], strict=False):
         reference = means(more, is_single)
-        if departure_error(means(nodes, is_single), reference) < TOLERANCE:
-            return DrawAccuracy(nodes, precision, _spread(reference))
-    raise _unsettled()
+        # Draws with an infinite mean never settle. The stability check decides if they matter.
+        forgiven = len(pilot) // 3 if rung.can_explode and nodes >= _FAR_REACHING else 0
+        if departure_error(means(nodes, is_single), reference, forgiven) < TOLERANCE:
+            return DrawAccuracy(nodes, more, precision, _spread(reference))
+    raise unsettled("for many of the draws")
 
 
 def choose_for_estimate(
@@ -102,19 +107,21 @@ def choose_for_estimate(
             break
         previous = current
     if least_error > TOLERANCE:
-        raise _unsettled()
+        raise unsettled("at the fitted coefficients")
     return best
 
 
 def _affordable(rung: Rung, probe: WeightedRows) -> list[int]:
-    return [nodes for nodes in rung.ladder if nodes * len(probe.index) <= _MOST]
+    most = min(_MOST // len(probe.index), _MOST_IF_EXPLOSIVE if rung.can_explode else _MOST)
+    return [nodes for nodes in rung.ladder if nodes <= most]
 
 
 def _spread(means: Array) -> Array:
-    """Return the contrasts' root mean square departure, kept above rounding error."""
-    departures = contrasts(means[1 : 1 + _TYPICAL_DRAWS] - means[0])
-    spread: Array = np.sqrt(np.mean(departures**2, axis=0)) + 1e-11 * np.abs(means[0]).max()
-    return spread
+    """Return the contrasts' typical departure, safe from a wild draw and from rounding error."""
+    sizes = np.abs(contrasts(means[1 : 1 + _TYPICAL_DRAWS] - means[0]))
+    sizes.sort(axis=0)
+    spread = np.fmin(np.sqrt(np.mean(sizes**2, axis=0)), 2 * sizes[len(sizes) // 2])
+    return spread + 1e-11 * np.abs(means[0]).max()
 
 
 def _worst(errors: Array, standard_errors: Array) -> float:
@@ -122,10 +129,11 @@ def _worst(errors: Array, standard_errors: Array) -> float:
     return worst if np.isfinite(worst) else np.inf
 
 
-def _unsettled() -> EstimationError:
+def unsettled(when: str) -> EstimationError:
+    """Return the error for a mean that depends on where the integral is cut off."""
     return EstimationError(
-        "The mean of model_y over the mediator's distribution does not settle: it is infinite, or "
-        "is ruled by mediator values far beyond the data. This happens when the outcome grows "
-        "faster than the mediator's tail falls, as with a log link and a skewed or squared "
-        "mediator. Enter the mediator in model_y on the log scale, or bound it with np.clip."
+        f"The counterfactual mean does not settle {when}: it is infinite, or is ruled by values "
+        "far beyond the data. This happens near the pole of an inverse link, and when a log link "
+        "meets a skewed mediator or a polynomial or spline in it. Use a log link for an inverse "
+        "one; or in model_y use np.log(m), cr(m), or np.clip(m, low, high) at the observed range."
     )

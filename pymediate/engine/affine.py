@@ -171,7 +171,8 @@ def affine_rung(problem: Problem) -> Rung | None:
         )
 
     needs_nodes = kind is NormalPredictor and not link.is_closed_form
-    return Rung(prepare, _NORMAL_LADDER) if needs_nodes else Rung(prepare)
+    has_pole = any(m.link.with_lower_cap() != m.link for m in (problem.mediator, problem.outcome))
+    return Rung(prepare, _NORMAL_LADDER if needs_nodes else (1,), can_explode=has_pole)
 
 
 def _straight_between(problem: Problem) -> tuple[float, float] | None:

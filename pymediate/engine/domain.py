@@ -8,9 +8,10 @@ from pymediate.arrays import Array
 from pymediate.engine.integrand import Integrand
 from pymediate.engine.problem import Problem
 from pymediate.errors import ModelError
-from pymediate.models.links import Link
+from pymediate.models.links import Link, Logit, Probit
 
 MOST_UNDEFINED = 1e-3
+MOST_EXCESS = 0.01
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,18 @@ def check_domain(problem: Problem, integrand: Integrand, weights: Array) -> None
                 f"model_m gives no valid mean for {share:.1%} of the rows at the values that the "
                 "treatment and covariates are set to. Fit it with a log link, which always does."
             )
-    undefined = integrand.undefined
+        if problem.mediator.law.support == "binary":
+            _check_probabilities(mediator.link.mean(eta), weights, "model_m")
+    undefined = integrand.undefined(problem.params)
     if (share := weights @ undefined) > MOST_UNDEFINED or undefined.max() == 1:
         codes = [factor.code for factor in problem.outcome.design.factors_of(problem.name)]
         raise ModelError(
             f"model_m puts {share:.1%} of its probability on values of {problem.name!r} at which "
-            f"model_y is undefined (it has {', '.join(codes)}). Give model_m a distribution that "
-            "stays in range, such as a log response or a Gamma, Poisson or binomial family, or "
-            "write model_y so that it takes any value."
+            f"model_y is undefined (it has {', '.join(codes)}). Write model_y so that it takes any "
+            "value, or give model_m a distribution that stays in range, as a log response does."
         )
+    if problem.outcome.law.support == "binary" and not isinstance(outcome.link, Logit | Probit):
+        _check_probabilities(integrand.by_row(problem.params), weights, "model_y")
     if np.isfinite(outcome.link.floor):
         below = replace(integrand, outcome=replace(outcome, link=_BelowFloor(outcome.link.floor)))
         if (share := below.total(params, weights).max()) > MOST_UNDEFINED:
@@ -53,3 +57,13 @@ def check_domain(problem: Problem, integrand: Integrand, weights: Array) -> None
                 "values, where its linear predictor nears zero or passes it. Fit model_y with a "
                 "log link, which always does."
             )
+
+
+def _check_probabilities(means: Array, weights: Array, role: str) -> None:
+    """Log and identity links are not clipped, as in R, but may stray only slightly."""
+    if np.max(weights @ np.abs(means - means.clip(0, 1))) > MOST_EXCESS:
+        raise ModelError(
+            f"{role} gives no valid mean at the values that the treatment and covariates are set "
+            f"to: its probabilities run from {means.min():.2f} to {means.max():.2f}. Fit it with "
+            "a logit or probit link."
+        )

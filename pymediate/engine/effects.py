@@ -20,6 +20,7 @@ EFFECTS = {
     "n1": ("prop_mediated", "treated"),
     "n_avg": ("prop_mediated", "average"),
 }
+DIFFERENCES = slice(0, 7)
 
 
 def effects(means: Array, *, arms_agree: bool) -> Array:
@@ -38,4 +39,4 @@ def effects(means: Array, *, arms_agree: bool) -> Array:
 def centers(draws: Array) -> Array:
     """Return R's quasi-Bayesian estimates: means, but medians for the heavy-tailed proportions."""
     n0, n1 = np.median(draws[:, -3:-1], axis=0)
-    return np.append(draws[:, :-3].mean(axis=0), [n0, n1, (n0 + n1) / 2])
+    return np.append(draws[:, DIFFERENCES].mean(axis=0), [n0, n1, (n0 + n1) / 2])

@@ -42,9 +42,8 @@ class Integrand:
         """Roughly the nanoseconds that one draw takes."""
         return 25.0 * self.n_rows * self.points
 
-    @property
-    def undefined(self) -> Array:
-        """Each row's chance of a mediator value that was left out for having no design."""
+    def undefined(self, params: Array) -> Array:
+        """Return each row's chance of a mediator value that is left out for having no design."""
         return np.zeros(self.n_rows)
 
     def values(self, params: Array) -> Iterator[Array]:
@@ -84,10 +83,13 @@ class Rung:
         Takes some rows and the draws to come. Returns their integrand by number of nodes.
     ladder
         The numbers of nodes to try. An exact method has one.
+    can_explode
+        Whether some draws may have an infinite mean, which the method would cut short.
     """
 
     prepare: Callable[[Array, Array], "Integrands"]
     ladder: tuple[int, ...] = (1,)
+    can_explode: bool = False
 
 
 Integrands: TypeAlias = Callable[[int], Integrand]

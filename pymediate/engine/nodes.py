@@ -12,6 +12,7 @@ from pymediate.models.base import Law
 _PANEL_POINTS, _PANEL_WEIGHTS = special.roots_legendre(4)
 _SCAN_POINTS = 512
 _MOST_JUMPS = 100
+_ENOUGH_PHASES = 128
 
 
 def place_nodes(
@@ -25,10 +26,12 @@ def place_nodes(
     low, _ = law.window(means[0], dispersion, reach)
     _, high = law.window(means[1], dispersion, reach)
     # Each row's even grid starts at another phase, so that errors at a kink cancel over rows.
-    steps, phase = np.arange(count)[:, None], spread_evenly(len(low))
+    # A few rows cannot do that, and can afford more nodes.
+    phase, count = spread_evenly(len(low)), count * max(_ENOUGH_PHASES // len(low), 1)
     if law.support == "counts":
+        count = min(count, int((high - low).max()) + 1)
         stride = np.ceil((high - low + 1) / count)
-        points = low + np.floor(phase * stride) + steps * stride
+        points = low + np.floor(phase * stride) + np.arange(count)[:, None] * stride
         return points, np.ones_like(points)
     is_logged = law.support == "positive"
     if is_logged:
@@ -40,7 +43,7 @@ def place_nodes(
         points = (edges[:-1, None] + half * (1 + _PANEL_POINTS[:, None])).reshape(-1, len(low))
         widths = (half * _PANEL_WEIGHTS[:, None]).reshape(points.shape)
     else:
-        points = low + (high - low) * (steps + phase) / count
+        points = low + (high - low) * (np.arange(count)[:, None] + phase) / count
         widths = np.ones_like(points)
     return (np.exp(points), widths * np.exp(points)) if is_logged else (points, widths)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from pymediate.engine.integrand import Integrand, Integrands, Rung
 from pymediate.engine.means import RowAverage, SubsampleAverage
 from pymediate.engine.problem import Problem
 from pymediate.engine.rows import WeightedRows, distinct_rows
+from pymediate.engine.stability import check_limits, with_lower_caps
 from pymediate.inference.base import Means, Plan
 from pymediate.sampling import Sample, group_sums
 
@@ -28,11 +29,14 @@ def choose_rung(problem: Problem) -> Rung:
 
 
 def plan_means(
-    problem: Problem, sample: Sample, draws: Array, resampled: bool, rung: Rung | None = None
+    problem: Problem, sample: Sample, draws: Array, resampled: bool, level: float = 0.95
 ) -> Plan:
-    """Plan the means at `draws`, which will come with counts if `resampled`."""
+    """Plan the means at `draws`, which will come with counts if `resampled`.
+
+    `level` is that of the intervals that the draws are for.
+    """
     rows, groups = distinct_rows(problem)
-    planner = _Planner(problem, rung or choose_rung(problem), rows, draws)
+    planner = _Planner(problem, choose_rung(problem), rows, draws)
     by_row = planner.exact_by_row()
     estimate = rows.weights @ by_row
     means: Means | None = None if resampled else planner.on_subsample(estimate)
@@ -42,7 +46,8 @@ def plan_means(
             sampling_weights=sample.weights if sample.is_weighted else None,
             merge=None if groups is None else group_sums(groups, np.ones(len(groups))),
         )
-    return Plan(estimate, by_row if groups is None else by_row[groups], means)
+    by_row = by_row if groups is None else by_row[groups]
+    return Plan(estimate, by_row, means, partial(planner.verify, level))
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,10 @@ class _Planner:
     def exact_by_row(self) -> Array:
         """Return means[row, scenario] at the fitted parameters."""
         problem, probe, fitted = self.problem, self._probe, self.problem.params
-        on_probe = cache(self.rung.prepare(probe.index, fitted[None]))
+        is_exact = len(self.rung.ladder) == 1
+        on_probe = (
+            self._on_probe if is_exact else cache(self.rung.prepare(probe.index, fitted[None]))
+        )
         ample = on_probe(min(self.rung.ladder, key=lambda nodes: abs(nodes - 32)))
         if not isinstance(ample, AtMean):
             problem.mediator.check_law()
@@ -104,6 +112,16 @@ class _Planner:
                 return means
             size *= 3
         return None
+
+    def verify(self, level: float, params: Array, means: Array) -> None:
+        """Raise if the intervals depend on where an infinite mean was cut short."""
+        if self.rung.can_explode:
+            chosen = self._accuracy
+            used, other = (
+                self._on_probe(nodes).in_precision(chosen.precision)
+                for nodes in (chosen.nodes, chosen.more_nodes)
+            )
+            check_limits(used, with_lower_caps(other), self._probe.weights, level, params, means)
 
     @cached_property
     def _extremes(self) -> Array:

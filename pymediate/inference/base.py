@@ -28,11 +28,14 @@ class Plan:
         The mean in each scenario.
     by_row
         Each row's share of it, as by_row[row, scenario].
+    verify
+        Takes the draws' parameters and means, and raises if they give no reliable interval.
     """
 
     estimate: Array
     by_row: Array
     means: Means
+    verify: Callable[[Array, Array], None]
 
 
 # Given the draws to come, and whether they will come with counts.

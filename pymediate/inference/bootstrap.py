@@ -9,6 +9,7 @@ from pymediate.arrays import Array
 from pymediate.errors import EstimationError
 from pymediate.inference.base import Draws, Means, Planner
 from pymediate.inference.blocks import Runner
+from pymediate.inference.intervals import robust_spread
 from pymediate.inference.resamples import Bootstrap, Jackknife, Resamples, Units, blocks_of
 from pymediate.models.base import Refitter
 from pymediate.sampling import Sample
@@ -44,6 +45,7 @@ def bootstrap(
     }
     _check_failures(refits.failures | undetermined, sims)
     draws = means[is_determined]
+    plan.verify(refits.params[is_determined], draws)
     if not with_jackknife:
         return Draws(plan.estimate, draws, sims - len(draws))
     deletions = Jackknife(Units(sample))
@@ -113,7 +115,7 @@ class _Job:
         contrasts, rival_contrasts = both[:, :, 1:] - both[:, :, :1]
         usable = ~refits.failed & np.isfinite(both).all(axis=(0, 2))
         if usable.any():
-            tolerance = _DETERMINED * contrasts[usable].std(axis=0) + 1e-12 * abs(both[0, :, :1])
+            tolerance = _DETERMINED * robust_spread(contrasts[usable]) + 1e-12 * abs(both[0, :, :1])
             usable &= (np.abs(contrasts - rival_contrasts) <= tolerance).all(axis=1)
         return both[0], usable
 

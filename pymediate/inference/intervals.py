@@ -35,5 +35,20 @@ def simulation_p_value(draws: Array, estimate: Array) -> Array:
     return np.where(estimate == 0, 1.0, np.minimum(1, 2 * rarer))
 
 
+def robust_spread(draws: Array) -> Array:
+    """Return half the range of the central 68%, which for normal draws is their deviation."""
+    low, high = percentile_interval(draws, 0.6827)
+    return (high - low) / 2
+
+
+def has_wild_tails(draws: Array) -> Array:
+    """Say whether a few extreme draws rule the mean or the deviation, as a log link allows."""
+    far_low, low, middle, high, far_high = np.quantile(draws, [0.025, 0.16, 0.5, 0.84, 0.975], 0)
+    mean, spread = draws.mean(axis=0), (high - low) / 2 + 1e-9 * np.abs(middle)
+    is_pulled = np.abs(mean - draws.clip(far_low, far_high).mean(axis=0)) > 0.25 * spread
+    is_stretched = (draws.std(axis=0) > 2.5 * spread) & (len(draws) >= 100)
+    return is_pulled | is_stretched
+
+
 def _tails(level: float) -> Array:
     return np.array([(1 - level) / 2, (1 + level) / 2])

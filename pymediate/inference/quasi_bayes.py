@@ -28,9 +28,10 @@ def quasi_bayes(
     means = np.vstack(runner.map(lambda b: evaluate(draws[b]), blocks, evaluate.cost, "Drawing"))
     if not np.isfinite(means).all():
         raise EstimationError(
-            "Some draws of the coefficients give an infinite mean outcome, because a coefficient "
-            'is very poorly determined. Simplify the models, or use method="bootstrap".'
+            "Some draws give an infinite mean outcome, because a coefficient is very poorly "
+            "determined or a term grows too fast beyond the data. Simplify the models."
         )
+    plan.verify(draws, means)
     if population is not None:
         means += _row_sampling_error(plan, population, rng.standard_normal(means.shape))
     return Draws(plan.estimate, means)

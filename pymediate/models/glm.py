@@ -180,6 +180,11 @@ class GeneralizedLinearModel:
                 "coefficient is infinite and the fit cannot converge. Remove the term that "
                 "separates the response, or merge its sparse categories."
             )
+        if self._likelihood.is_linear:
+            return ModelError(
+                f"The coefficients of {role} are not the least-squares ones, as happens when "
+                "columns differ hugely in size. Center and rescale them, and fit it again."
+            )
         return not_converged(role)
 
     def _log_dispersion(self, inflation: float) -> float:
@@ -213,8 +218,10 @@ class GeneralizedLinearModel:
         residual = self._prior * self._score / self._scale**0.5
         if kind in ("HC2", "HC3"):
             room = 1 - self._prior * self._information * np.einsum("ik,ik->i", rows, rows)
-            # A row that has a coefficient to itself has no residual to inflate.
-            residual /= np.where(room > 1e-9, room, np.inf) ** (0.5 if kind == "HC2" else 1)
+            inflated = residual / room ** (0.5 if kind == "HC2" else 1)
+            # A row with a coefficient to itself has no residual (R gives NaN), so the model's
+            # variance stands in.
+            residual = np.where(room > 1e-9, inflated, self._prior * np.sqrt(self._information))
         elif kind == "HC1":
             residual *= np.sqrt(sample.size / self._df)
         elif kind == "cluster" and self._is_least_squares:

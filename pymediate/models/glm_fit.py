@@ -94,6 +94,11 @@ class GlmFit:
                 f"The response of {self._role}, {code}, is not one numeric column. "
                 "Make it numeric, or use a binomial model if it has two values."
             )
+        if np.ptp(self._observed) == 0:
+            raise ModelError(
+                f"The response of {self._role}, {code}, is constant, so nothing affects it. "
+                "Check its coding and the rows used."
+            )
         if not low <= self._observed.min() <= self._observed.max() <= high:
             raise ModelError(
                 f"The response of {self._role}, {code}, runs from {self._observed.min():g} to "

@@ -23,10 +23,13 @@ class Link:
         The least linear predictor at which the mean is defined.
     is_closed_form
         Whether `normal_mean` is exact at any number of nodes.
+    can_explode
+        Whether the mean grows so fast, or has a pole, that its average may be infinite.
     """
 
     floor = -np.inf
     is_closed_form = False
+    can_explode = False
 
     def mean(self, eta: Array) -> Array:
         """Return the mean at a linear predictor."""
@@ -46,6 +49,10 @@ class Link:
     def mirrored(self) -> "Link":
         """Return the link of the opposite event, for a linear predictor of the opposite sign."""
         return Mirrored(self)
+
+    def with_lower_cap(self) -> "Link":
+        """Return the link with its mean held further from its pole, if it has one."""
+        return self
 
 
 @cache
@@ -77,9 +84,11 @@ class Identity(Link):
 
 class Log(Link):
     is_closed_form = True
+    can_explode = True
 
     def mean(self, eta: Array) -> Array:
-        return np.exp(eta)
+        # A wild draw must stay finite in single precision, to be ranked among the others.
+        return np.exp(eta.clip(-70, 70) if eta.dtype == np.float32 else eta)
 
     def slope(self, eta: Array, mean: Array) -> Array:
         return mean
@@ -160,6 +169,13 @@ class Power(Link):
 
     power: float
     floor: float
+
+    @property
+    def can_explode(self) -> bool:  # type: ignore[override]
+        return self.power < 0
+
+    def with_lower_cap(self) -> Link:
+        return Power(self.power, self.floor / 3**self.power) if self.power < 0 else self
 
     def mean(self, eta: Array) -> Array:
         held = np.maximum(eta, self.floor)

@@ -13,7 +13,8 @@ _MOST_STEPS = 60
 # In standard errors. The step that passes this test is still taken.
 _STEP_TOLERANCE = 1e-3
 # Information is the identity on the full sample, so these are shares of it.
-_RIDGE = 2e-6
+_SINGLE_RIDGE, _DOUBLE_RIDGE = 2e-6, 1e-12
+_LITTLE_INFORMATION = 2e-3
 _NO_INFORMATION = 1e-4
 _MOST_STORED_PRODUCTS = 2**24
 _TINY = 1e-16
@@ -123,6 +124,10 @@ class NewtonRefitter:
             eta += self._eta
             residual, information = self._likelihood.derivatives(eta)
             score = (weights * residual) @ self._rows
+            if not np.isfinite(score).all():
+                # A row that was not drawn is free to have an impossible mean.
+                residual[weights == 0] = information[weights == 0] = 0
+                score = (weights * residual) @ self._rows
             # A step overshot if the likelihood now falls along it nearly as fast as it rose.
             sound = np.einsum("dk,dk->d", step[active], score) >= -0.7 * gain[active]
             sound |= np.isfinite(score).all(axis=1) & (gain[active] < 1e-20 * self._dispersion)
@@ -145,28 +150,21 @@ class NewtonRefitter:
         return total, slack, gain
 
     def _step(self, weights: Array, score: Array) -> tuple[Array, Array]:
-        """Solve for the step. A second right-hand side finds any direction without information."""
-        width = score.shape[1]
+        """Return the step, and one standard error along any direction that has no information."""
         information = self._gram(weights.astype(np.float32, copy=False)).astype(float)
-        information.reshape(-1, width * width)[:, :: width + 1] += _RIDGE
-        sides = np.empty((*score.shape, 2))
-        sides[..., 0], sides[..., 1] = score, 0.5 + spread_evenly(width)
-        solution = np.linalg.solve(information, sides)
-        step, probe = solution[..., 0], solution[..., 1]
+        step, probe = _solve(information, score, _SINGLE_RIDGE)
+        # Where little information is left, as without an outlier, single precision is too coarse.
+        for k in np.flatnonzero(np.linalg.norm(probe, axis=1) > 1 / _LITTLE_INFORMATION):
+            exact = _weighted_gram(self._rows, weights[k].astype(float))
+            step[k], probe[k] = _solve(exact[None], score[k, None], _DOUBLE_RIDGE)
         size = np.linalg.norm(probe, axis=1, keepdims=True)
         return step, np.where(size > 1 / _NO_INFORMATION, self._dispersion**0.5 * probe / size, 0)
 
     def _gram(self, weights: Array) -> Array:
-        n_rows, width = self._rows.shape
         if self._products is not None:
-            return np.take(weights @ self._products, _unpacking(width), axis=1)
-        grams = np.zeros((len(weights), width, width))
-        for gram, row_weights in zip(grams, weights, strict=True):
-            for part in chunks(n_rows, 4096):
-                drawn = np.flatnonzero(row_weights[part])
-                scaled = self._single[part][drawn] * np.sqrt(row_weights[part][drawn, None])
-                gram += scaled.T @ scaled
-        return grams
+            return np.take(weights @ self._products, _unpacking(self._rows.shape[1]), axis=1)
+        grams = [_weighted_gram(self._single, row_weights) for row_weights in weights]
+        return np.reshape(grams, (-1, self._rows.shape[1], self._rows.shape[1]))
 
     def _log_dispersion(self, counts: Array, steps: Array, gain: Array) -> Array:
         likelihood, family = self._likelihood, self._likelihood.family
@@ -176,10 +174,30 @@ class NewtonRefitter:
             misfit = counts @ self._start_misfit - gain
         else:
             mean = likelihood.link.mean(self._eta + steps @ self._rows.T)
-            misfit = (counts * family.misfit(likelihood.observed, mean)) @ self._prior
+            misfits = np.where(counts > 0, family.misfit(likelihood.observed, mean), 0)
+            misfit = (counts * misfits) @ self._prior
         size = counts.sum(axis=1)
         n_over_df = size / (size - steps.shape[1])
         return np.log(family.dispersion(misfit / (counts @ self._prior), n_over_df))
+
+
+def _solve(information: Array, score: Array, ridge: float) -> tuple[Array, Array]:
+    """Solve for the step, and for a fixed vector: one step of inverse iteration."""
+    width = score.shape[1]
+    information.reshape(-1, width * width)[:, :: width + 1] += ridge
+    sides = np.empty((*score.shape, 2))
+    sides[..., 0], sides[..., 1] = score, 0.5 + spread_evenly(width)
+    solution = np.linalg.solve(information, sides)
+    return solution[..., 0], solution[..., 1]
+
+
+def _weighted_gram(rows: Array, weights: Array) -> Array:
+    gram = np.zeros((rows.shape[1], rows.shape[1]))
+    for part in chunks(len(rows), 4096):
+        drawn = np.flatnonzero(weights[part])
+        scaled = rows[part][drawn] * np.sqrt(weights[part][drawn, None])
+        gram += scaled.T @ scaled
+    return gram
 
 
 @cache

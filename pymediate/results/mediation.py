@@ -30,13 +30,15 @@ _PLOTTED_EFFECTS = {"indirect": "acme", "direct": "ade", "total": "total"}
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """Arrays whose last axis follows `EFFECTS`."""
+    """Arrays whose last axis follows `EFFECTS`, and whether a few extreme draws rule their means."""
 
     estimate: Array
+    std_error: Array
     conf_low: Array
     conf_high: Array
     p_value: Array
     draws: Array
+    has_wild_draws: bool
 
 
 class _Field(Generic[T]):
@@ -139,6 +141,11 @@ class MediationResult:
                 f"{self.n_failed} of {self.sims} resamples failed and were left out: a model did "
                 "not converge on them, or they did not determine the effects."
             )
+        if self._estimates.has_wild_draws:
+            notes.append(
+                "A few extreme draws would rule their mean, so the estimates are those at the "
+                "fitted coefficients, and the standard errors come from the central 68% of draws."
+            )
         if self.tau_ci[0] <= 0 <= self.tau_ci[1]:
             notes.append(
                 "The proportion mediated is unstable, because the interval of the total effect "
@@ -159,7 +166,7 @@ class MediationResult:
                 "effect": [effect for effect, _ in EFFECTS.values()],
                 "arm": [arm for _, arm in EFFECTS.values()],
                 "estimate": estimates.estimate,
-                "std_error": estimates.draws.std(axis=0, ddof=1),
+                "std_error": estimates.std_error,
                 "conf_low": estimates.conf_low,
                 "conf_high": estimates.conf_high,
                 "p_value": estimates.p_value,
@@ -247,6 +254,6 @@ class MediationResult:
 
 
 def _look_up(argument: str, value: str, choices: dict[str, T]) -> T:
-    if value not in choices:
+    if not isinstance(value, str) or value not in choices:
         raise ArgumentError(f"{argument}={value!r} is not supported. {suggestion(value, choices)}")
     return choices[value]

@@ -1,0 +1,38 @@
+"""The package as a user first meets it."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_importing_loads_neither_matplotlib_nor_rpy2():
+    code = "import sys, pymediate; print(sorted({'matplotlib', 'rpy2'} & set(sys.modules)))"
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert run.stdout.strip() == "[]"
+
+
+def test_the_quickstart_prints_and_plots(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "vignettes" / "quickstart.py"))
+    plt.close("all")
+    assert capsys.readouterr().out.count("Causal Mediation Analysis") == 2
+    assert (tmp_path / "quickstart.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/mediate.md"])
+def test_examples_run_and_print_what_they_show(page, capsys):
+    text = (ROOT / page).read_text("utf-8")
+    (example,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    exec(example, {})
+    plt.close("all")
+    printed = capsys.readouterr().out
+    assert printed
+    for shown in re.findall(r"```text\n(.*?)```", text, re.DOTALL):
+        assert shown in printed
