@@ -51,7 +51,7 @@ def test_coverage(simulate, mean):
             r = mediate(*fits, treat="t", boot=boot, sims=500, rng=rng, n_jobs=1)
             low, high = np.transpose([r.d0_ci, r.d1_ci, r.z0_ci, r.z1_ci, r.tau_ci])
             covered[boot] += (low < truth) & (truth < high)
-    print(covered / DATA_SETS)
+    print(f"Coverage by method and effect:\n{covered / DATA_SETS}")
     fewest, most = stats.binom.interval(0.999, DATA_SETS, 0.95)
     assert fewest <= covered.min()
     assert covered.max() <= most

@@ -191,13 +191,14 @@ def _estimates(setup: Setup, means: Draws, level: float, *, is_plug_in: bool) ->
 
     draws = contrast(means.draws)
     estimate, std_error = contrast(means.estimate), draws.std(axis=0, ddof=1)
-    is_wild = bool(intervals.has_wild_tails(draws[:, DIFFERENCES]).any())
+    ordered = np.sort(draws, axis=0)
+    is_wild = bool(intervals.has_wild_tails(ordered[:, DIFFERENCES]).any())
     if is_wild:
         std_error = intervals.robust_spread(draws)
     elif not is_plug_in:
-        estimate = centers(draws)
+        estimate = centers(ordered)
     if means.jackknife is None or means.jackknife_weights is None:
-        low, high = intervals.percentile_interval(draws, level)
+        low, high = intervals.percentile_interval(ordered, level)
     else:
         skew = intervals.jackknife_acceleration(contrast(means.jackknife), means.jackknife_weights)
         low, high = intervals.bca_interval(draws, estimate, skew, level)
