@@ -1,5 +1,6 @@
-"""The analyses that are timed."""
+"""How an analysis to be timed is described, and its data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -10,61 +11,80 @@ import statsmodels.formula.api as smf
 
 from pymediate import datasets
 
-_FAMILIES = {
-    "logit": ("binomial", "logit", sm.families.Binomial()),
-    "probit": ("binomial", "probit", sm.families.Binomial(sm.families.links.Probit())),
-    "poisson": ("poisson", "log", sm.families.Poisson()),
-    "gamma": ("Gamma", "log", sm.families.Gamma(sm.families.links.Log())),
-}
+SIMS = 1000
+
+
+@dataclass(frozen=True)
+class Side:
+    """One model without its covariates: how Python fits it, and its twin for `oracle_fit`."""
+
+    fit: Callable
+    formula: str
+    r_family: str = "lm"
+    r_link: str = ""
+    r_formula: str = ""
 
 
 @dataclass(frozen=True)
 class Case:
-    """Two models, each "family: formula" without its covariates, and the ratio to reach."""
+    """Two models, and the ratio to reach. Both programs get `options`."""
 
     name: str
     dataset: str
-    model_m: str
-    model_y: str
+    model_m: Side
+    model_y: Side
     target: int = 20
     peer: str = "R"
     options: dict = field(default_factory=dict)
+    own_options: dict = field(default_factory=dict)
+    r_options: dict = field(default_factory=dict)
+    sims: int = SIMS
 
     @property
     def data(self) -> pd.DataFrame:
-        return _load(self.dataset)[0]
+        return load(self.dataset)[0]
 
     @property
     def covariates(self) -> list[str]:
-        return _load(self.dataset)[1]
+        return load(self.dataset)[1]
 
     @property
     def mediator(self) -> str:
-        return self.model_m.split()[1]
+        return self.model_m.formula.split()[0]
 
-    def models(self) -> list:
-        """Return the unfitted statsmodels models."""
-        return [
-            smf.ols(formula, self.data)
-            if family == "linear"
-            else smf.glm(formula, self.data, family=_FAMILIES[family][2])
-            for family, formula in self._parts()
-        ]
+    def fits(self) -> list:
+        sides = (self.model_m, self.model_y)
+        return [side.fit(self._adjusted(side.formula), self.data) for side in sides]
 
     def in_r(self) -> list[tuple[str, str, str]]:
-        """Return each model's formula, family and link in R's terms."""
         return [
-            (formula.replace("**", "^"), *_FAMILIES.get(family, ("lm", ""))[:2])
-            for family, formula in self._parts()
+            (self._adjusted(s.r_formula or s.formula.replace("**", "^")), s.r_family, s.r_link)
+            for s in (self.model_m, self.model_y)
         ]
 
-    def _parts(self) -> list[tuple[str, str]]:
-        pairs = (model.split(": ") for model in (self.model_m, self.model_y))
-        return [(family, " + ".join([formula, *self.covariates])) for family, formula in pairs]
+    def _adjusted(self, formula: str) -> str:
+        return " + ".join([formula, *self.covariates])
+
+
+def linear(formula: str) -> Side:
+    return Side(lambda formula, data: smf.ols(formula, data).fit(), formula)
+
+
+def _glm(family: sm.families.Family, r_family: str, r_link: str) -> Callable[[str], Side]:
+    def fit(formula: str, data: pd.DataFrame):
+        return smf.glm(formula, data, family=family).fit()
+
+    return lambda formula: Side(fit, formula, r_family, r_link)
+
+
+logit = _glm(sm.families.Binomial(), "binomial", "logit")
+probit = _glm(sm.families.Binomial(sm.families.links.Probit()), "binomial", "probit")
+poisson = _glm(sm.families.Poisson(), "poisson", "log")
+gamma = _glm(sm.families.Gamma(sm.families.links.Log()), "Gamma", "log")
 
 
 @cache
-def _load(name: str) -> tuple[pd.DataFrame, list[str]]:
+def load(name: str) -> tuple[pd.DataFrame, list[str]]:
     """Return "jobs", "framing", or "<rows>x<covariates>" of simulated data, with its covariates."""
     if name == "jobs":
         jobs = datasets.load(name).assign(employed=lambda d: (d["work1"] == "psyemp").astype(int))
@@ -83,44 +103,8 @@ def _load(name: str) -> tuple[pd.DataFrame, list[str]]:
         m=m,
         y=eta + rng.normal(size=n),
         event=(eta + rng.logistic(size=n) > 0).astype(int),
+        time=np.exp(0.5 * eta) * rng.weibull(2, n),
+        seen=(rng.uniform(size=n) < 0.7).astype(int),
         group=rng.integers(max(n // 20, 2), size=n),
     )
     return frame, covariates
-
-
-BOOT = {"boot": True}
-SEEK, EMO, M = "linear: job_seek ~ treat", "linear: emo ~ treat", "linear: m ~ treat"
-DEPRESS, EMPLOYED = "linear: depress2 ~ treat", "logit: employed ~ treat"
-LINEAR, EVENT = "linear: y ~ treat * m", "logit: event ~ treat + m"
-
-TARGETS = [
-    Case("jobs, linear pair with interaction", "jobs", SEEK, f"{DEPRESS} * job_seek", 500),
-    Case("jobs, probit outcome", "jobs", SEEK, "probit: employed ~ treat + job_seek", 150),
-    Case("jobs, logit outcome", "jobs", SEEK, f"{EMPLOYED} + job_seek", 100),
-    Case("jobs, linear pair, bootstrap", "jobs", SEEK, f"{DEPRESS} * job_seek", 400, options=BOOT),
-    Case(
-        "the same without interaction",
-        *("jobs", SEEK, f"{DEPRESS} + job_seek", 5, "pyprocessmacro", BOOT),
-    ),
-    Case("jobs, logit outcome, bootstrap", "jobs", SEEK, f"{EMPLOYED} + job_seek", 100, "R", BOOT),
-]
-OTHERS = [
-    Case("framing, probit outcome", "framing", EMO, "probit: cong_mesg ~ treat * emo"),
-    Case("jobs, binary mediator", "jobs", "probit: job_dich ~ treat", f"{EMPLOYED} + job_dich"),
-    Case("jobs, count mediator", "jobs", "poisson: job_disc ~ treat", f"{EMPLOYED} + job_disc"),
-    Case("jobs, Gamma mediator", "jobs", "gamma: job_seek ~ treat", f"{EMPLOYED} + job_seek"),
-    Case("jobs, squared mediator", "jobs", SEEK, f"{EMPLOYED} + job_seek + I(job_seek**2)"),
-    Case("jobs, threshold", "jobs", SEEK, f"{DEPRESS} + job_seek + I(job_seek > 4)"),
-    Case(
-        "jobs, probit outcome, BCa",
-        *("jobs", SEEK, "probit: employed ~ treat + job_seek"),
-        options=BOOT | {"boot_ci_type": "bca"},
-    ),
-    Case("100 rows, logit outcome", "100x2", M, EVENT),
-    Case("2,000 rows, 50 covariates, logit outcome", "2000x50", M, EVENT),
-    Case("2,000 rows, 50 covariates, linear bootstrap", "2000x50", M, LINEAR, options=BOOT),
-    Case("10,000 rows, linear pair, clusters", "10000x5", M, LINEAR, options={"cluster": "group"}),
-    Case("10,000 rows, logit outcome, bootstrap", "10000x5", M, EVENT, options=BOOT),
-    Case("50,000 rows, logit outcome", "50000x1", M, EVENT, 50),
-    Case("1,000,000 rows, 10 covariates, logit outcome", "1000000x10", M, EVENT, 1, "the two fits"),
-]

@@ -2,7 +2,7 @@
 
     uv run r_reference/with_r.py python -m benchmarks.run [--targets] [words of a case's name]
 
-Models are fitted beforehand, and every call makes 1000 draws.
+Models are fitted beforehand, and both programs make the same number of draws.
 """
 
 import argparse
@@ -19,11 +19,13 @@ import statsmodels
 from pyprocessmacro import Process
 from statsmodels.stats.mediation import Mediation
 
-from benchmarks.cases import OTHERS, TARGETS, Case
+from benchmarks import glm
+from benchmarks.cases import SIMS, Case
+from benchmarks.glm import TARGETS
 from pymediate import mediate
 from r_reference import session
 
-SIMS = 1000
+OTHERS = [*glm.CASES]
 # statsmodels' time is in proportion to its draws, and 1000 take it minutes.
 STATSMODELS_SIMS = 20
 
@@ -34,10 +36,18 @@ def seconds(call: Callable[[], object], repeat: int = 1) -> float:
 
 def time_us(case: Case) -> tuple[float, float]:
     """Return the median seconds of a call with a fresh seed, and its peak megabytes."""
-    fits, rng = [model.fit() for model in case.models()], np.random.default_rng(0)
+    fits, rng = case.fits(), np.random.default_rng(0)
 
     def call() -> None:
-        mediate(*fits, treat="treat", sims=SIMS, rng=rng, progress=False, **case.options)
+        mediate(
+            *fits,
+            treat="treat",
+            sims=case.sims,
+            rng=rng,
+            progress=False,
+            **case.options,
+            **case.own_options,
+        )
 
     repeat = int(np.clip(1 / seconds(call), 3, 21))
     took = seconds(call, repeat)
@@ -51,28 +61,30 @@ def time_us(case: Case) -> tuple[float, float]:
 def time_r(case: Case) -> float:
     data = session.to_r(case.data)
     fits = [session.R["oracle_fit"](data, *model, precise=False) for model in case.in_r()]
-    options = {name.replace("_", "."): value for name, value in case.options.items()}
+    options = {
+        name.replace("_", "."): value for name, value in (case.options | case.r_options).items()
+    }
     if "cluster" in options:
         options["cluster"] = data.rx2(options["cluster"])
-    options |= {"treat": "treat", "mediator": case.mediator, "sims": SIMS}
+    options |= {"treat": "treat", "mediator": case.mediator, "sims": case.sims}
     return seconds(lambda: session.R["oracle_mediate"](*fits, 1, **options))
 
 
 def time_pyprocessmacro(case: Case) -> float:
     controls = pd.get_dummies(case.data[case.covariates], drop_first=True, dtype=float)
     controls.columns = [f"control{k}" for k in range(controls.shape[1])]
-    roles = {"x": "treat", "m": [case.mediator], "y": case.model_y.split()[1]}
+    roles = {"x": "treat", "m": [case.mediator], "y": case.model_y.formula.split()[0]}
     data = case.data[["treat", case.mediator, roles["y"]]].join(controls)
     options = {"model": 4, "controls": list(controls), "boot": SIMS, "suppr_init": True}
     return seconds(lambda: Process(data, **roles, **options), repeat=5)
 
 
 def time_fits(case: Case) -> float:
-    return seconds(lambda: [model.fit() for model in case.models()])
+    return seconds(case.fits)
 
 
 def time_statsmodels(case: Case) -> float:
-    model_m, model_y = case.models()
+    model_m, model_y = (fit.model for fit in case.fits())
     analysis = Mediation(model_y, model_m, "treat", case.mediator)
     method = "boot" if case.options.get("boot") else "parametric"
     return seconds(lambda: analysis.fit(method, STATSMODELS_SIMS)) * SIMS / STATSMODELS_SIMS
@@ -101,7 +113,7 @@ def main() -> None:
         ratio, missed = theirs / ours, " (missed)" * (theirs / ours < case.target)
         slowest = f"{time_statsmodels(case):.0f} s" if case in TARGETS else ""
         print(
-            f"| {case.name} | {1000 * ours:.1f} ms | {memory:.0f} MB | {case.peer} "
+            f"| {case.name}{f' ({case.sims} draws)' * (case.sims != SIMS)} | {1000 * ours:.1f} ms | {memory:.0f} MB | {case.peer} "
             f"| {theirs:.2f} s | {ratio:.{ratio < 10:d}f}x | {case.target}x{missed} | {slowest} |",
             flush=True,
         )

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from pymediate import datasets
+from pymediate import datasets, models
 from pymediate.analyses.mediate import mediate
 from pymediate.errors import (
     ArgumentError,
@@ -23,4 +23,5 @@ __all__ = [
     "ModelError",
     "datasets",
     "mediate",
+    "models",
 ]

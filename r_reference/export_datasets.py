@@ -25,8 +25,10 @@ def main() -> None:
         frame.to_csv(folder / f"{name}.csv", index=False, lineterminator="\n")
         columns[name] = {label: column_type(column) for label, column in frame.items()}
     (folder / "columns.json").write_text(json.dumps(columns, indent=1) + "\n", "utf-8")
-    simulated = session.from_r(session.R["oracle_simulate"]())
-    simulated.to_csv(reference.SIMULATED, index=False, lineterminator="\n", float_format="%.6g")
+    for name in session.R["ls"](session.robjects.globalenv, pattern="^simulate_"):
+        path = reference.FOLDER / "data" / f"{name.removeprefix('simulate_')}.csv"
+        frame = session.from_r(session.R[name]())
+        frame.to_csv(path, index=False, lineterminator="\n", float_format="%.6g")
 
 
 if __name__ == "__main__":

@@ -13,8 +13,7 @@ import pandas as pd
 from pymediate import datasets
 
 IS_LIVE = os.environ.get("PYMEDIATE_LIVE_R") == "1"
-OUTPUTS = Path(__file__).with_name("outputs.json")
-SIMULATED = Path(__file__).with_name("simulated.csv")
+FOLDER = Path(__file__).parent
 
 if IS_LIVE:
     from r_reference import session
@@ -22,7 +21,7 @@ if IS_LIVE:
 
 @dataclass(frozen=True)
 class RModel:
-    """A call of R's `lm`, or of `glm` with this family and link."""
+    """The arguments of `oracle_fit` in scripts/core.R."""
 
     formula: str
     family: str = "lm"
@@ -32,47 +31,39 @@ class RModel:
 
 @cache
 def data(name: str) -> pd.DataFrame:
-    """Return one of the package's data sets, or the "simulated" one."""
-    return pd.read_csv(SIMULATED) if name == "simulated" else datasets.load(name)
+    """Return one of the package's data sets, or one that `simulate_<name>` made in R."""
+    if name in datasets.names():
+        return datasets.load(name)
+    return pd.read_csv(FOLDER / "data" / f"{name}.csv")
 
 
 class Reference:
     """Asks R each question once, and remembers the answers so that they can be stored."""
 
-    def __init__(self) -> None:
-        self.stored = json.loads(OUTPUTS.read_text("utf-8"))
+    def __init__(self, topic: str) -> None:
+        self._file = FOLDER / "outputs" / f"{topic}.json"
+        self.stored = json.loads(self._file.read_text("utf-8")) if self._file.exists() else {}
         self.answers: dict[str, dict] = {}
 
-    def fit(self, dataset: str, model: RModel, cluster: str) -> dict:
-        """Return the coefficients, and the covariance matrix of each type."""
+    def about(self, function: str, dataset: str, model: RModel, *arguments) -> dict:
+        """Fit the model, and return the named vectors that an R function gives for the fit."""
 
-        def ask() -> dict:
-            fit = _fit(dataset, model)
-            groups = _r_data(dataset).rx2(cluster)
-            matrices = session.R["oracle_covariances"](fit, groups)
-            return {"coefficients": list(session.R["coef"](fit))} | {
-                name: np.array(matrix).ravel().tolist() for name, matrix in matrices.items()
-            }
+        def ask():
+            return session.R[function](_fit(dataset, model), _r_data(dataset), *arguments)
 
-        return self._answer(["fit", dataset, astuple(model), cluster], ask)
+        return self._answer([function, dataset, astuple(model), *arguments], ask)
 
     def mediate(self, dataset: str, model_m: RModel, model_y: RModel, **arguments) -> dict:
         """Return the estimate, and the SD and kurtosis of the draws, of each of R's effects."""
 
-        def ask() -> dict:
+        def ask():
             given = {name.replace("_", "."): value for name, value in arguments.items()}
             if "cluster" in given:
                 given["cluster"] = _r_data(dataset).rx2(given["cluster"])
             if "covariates" in given:
                 given["covariates"] = session.R["list"](**given["covariates"])
             fits = _fit(dataset, model_m), _fit(dataset, model_y)
-            result = session.R["oracle_mediate"](*fits, 1, **given)
-            answer = {}
-            for name, estimate in result.rx2("estimate").items():
-                draws = np.array(result.rx2("draws").rx2(name))
-                scores = (draws - draws.mean()) / draws.std()
-                answer[name] = [estimate, draws.std(ddof=1), np.mean(scores**4)]
-            return answer
+            return session.R["oracle_mediate"](*fits, 1, **given)
 
         question = ["mediate", dataset, astuple(model_m), astuple(model_y), arguments]
         return self._answer(question, ask)
@@ -80,9 +71,9 @@ class Reference:
     def bca_shares(self, estimate: float, draws, left_out, level: float) -> list[float]:
         """Return the shares of the draws at which `boot.ci` puts the BCa limits."""
 
-        def ask() -> dict:
+        def ask():
             vectors = map(session.robjects.FloatVector, (draws, left_out))
-            return {"shares": list(session.R["oracle_bca"](float(estimate), *vectors, level))}
+            return session.R["oracle_bca"](float(estimate), *vectors, level)
 
         return self._answer(["bca", round(estimate, 6), len(draws), level], ask)["shares"]
 
@@ -90,22 +81,24 @@ class Reference:
         """Replace the stored outputs with this run's answers, one a line."""
         entries = {"versions": session.versions()} | dict(sorted(self.answers.items()))
         lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items()]
-        OUTPUTS.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+        self._file.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
 
-    def _answer(self, question: list, ask: Callable[[], dict]) -> dict:
+    def _answer(self, question: list, ask: Callable) -> dict:
         key = json.dumps(question, sort_keys=True).replace('"', "")
         if not IS_LIVE:
             return self.stored[key]
         if key not in self.answers:
             self.answers[key] = {
-                name: [float(f"{value:.10g}") for value in values] for name, values in ask().items()
+                name: [float(f"{value:.10g}") for value in np.ravel(values)]
+                for name, values in ask().items()
             }
         return self.answers[key]
 
 
 @cache
 def _r_data(name: str):
-    return session.to_r(data(name)) if name == "simulated" else session.R["oracle_dataset"](name)
+    is_packaged = name in datasets.names()
+    return session.R["oracle_dataset"](name) if is_packaged else session.to_r(data(name))
 
 
 @cache

@@ -1,4 +1,4 @@
-"""An embedded R with `oracle.R` loaded. Importing this fails if R is missing."""
+"""An embedded R with every file of `scripts` loaded. Importing this fails if R is missing."""
 
 from pathlib import Path
 
@@ -7,7 +7,8 @@ from rpy2 import robjects
 from rpy2.robjects import pandas2ri
 
 R = robjects.r
-R["source"](str(Path(__file__).with_name("oracle.R")))
+for script in sorted(Path(__file__).with_name("scripts").glob("*.R")):
+    R["source"](str(script))
 _CONVERTER = robjects.default_converter + pandas2ri.converter
 
 

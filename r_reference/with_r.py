@@ -29,6 +29,13 @@ PACKAGES = [
     "r-mediation ==4.5.1",
     "r-sandwich 3.1.*",
     "r-suppdists 1.1.*",
+    "r-lme4 1.1.*",
+    "r-mgcv",
+    "r-nnet",
+    "r-pscl",
+    "r-quantreg",
+    "r-survival",
+    "r-timereg",
     "rpy2 3.6.*",
 ]
 

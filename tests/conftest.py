@@ -22,9 +22,9 @@ def pytest_ignore_collect(collection_path):
     return True if collection_path.name == "test_live_r.py" and not reference.IS_LIVE else None
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def r(request):
-    answers = reference.Reference()
+    answers = reference.Reference(request.path.stem)
     yield answers
     if request.config.getoption("--store-r"):
         answers.store()

@@ -10,6 +10,8 @@ from pymediate import mediate
 from pymediate.analyses.setup import set_up
 
 EFFECTS = ("d0", "d1", "z0", "z1", "tau")
+# One false alarm in a hundred runs of some 5,000 comparisons with R, were they not seeded.
+Z = stats.norm.isf(0.01 / 5000 / 2)
 
 
 def simulate(n=400, seed=0):
@@ -53,16 +55,34 @@ def estimates(result):
 
 
 def standard_errors(result):
-    return result.draws[list(EFFECTS)].std().to_numpy()
+    return np.array([getattr(result, f"{name}_sims").std(axis=0, ddof=1) for name in EFFECTS])
 
 
 def assert_same(first, second, tolerance=1e-6):
     """Two results agree in every number, to `tolerance` standard errors."""
     columns = ["estimate", "std_error", "conf_low", "conf_high"]
-    a, b = (result.tidy()[:7] for result in (first, second))
+    a, b = (result.tidy().query("effect != 'prop_mediated'") for result in (first, second))
     assert (
         np.abs((a[columns] - b[columns]).to_numpy() / a[["std_error"]].to_numpy()).max() < tolerance
     )
+
+
+def assert_agrees(result, answer, sims, *, spread="same"):
+    """Compare with R's estimates and the spread of its draws, in Monte Carlo standard errors.
+
+    R simulates the mediator, which widens its draws unless the mediator is normal.
+    """
+    ours, our_sd = estimates(result), standard_errors(result)
+    numbers = np.array([answer[name] for name in EFFECTS]).reshape(len(EFFECTS), 3, -1)
+    theirs, their_sd, kurtosis = (part.reshape(ours.shape) for part in numbers.swapaxes(0, 1))
+    # R's bootstrap estimate has the noise of one simulated mediator, which its draws have too.
+    noise = np.sqrt(np.maximum(their_sd**2 * (1 + Z * np.sqrt(2 / sims)) - our_sd**2, 0))
+    error = np.sqrt(their_sd**2 / sims + our_sd**2 / result.sims)
+    assert (np.abs(ours - theirs) < Z * (noise if result.method == "bootstrap" else error)).all()
+    error = np.sqrt((np.maximum(kurtosis, 3) - 1) / 4 * (1 / sims + 1 / result.sims))
+    excess = np.log(our_sd / their_sd) / error
+    assert (excess < Z).all()
+    assert spread != "same" or (excess > -Z).all()
 
 
 def contrast(means):

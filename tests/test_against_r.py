@@ -13,11 +13,9 @@ from pymediate import mediate
 from pymediate.engine.affine import NormalPredictor
 from r_reference.reference import RModel, data
 from tests.kinds import GLMS, IN_R, LOGIT, OLS, ONE_OF_EACH, PROBIT, formulas, glm
-from tests.support import EFFECTS, estimates, plug_in, problem_of, standard_errors
+from tests.support import EFFECTS, Z, assert_agrees, estimates, plug_in, problem_of
 
-SIMULATED = data("simulated")
-# One false alarm in a hundred runs of some 5,000 comparisons, were they not seeded.
-Z = stats.norm.isf(0.01 / 5000 / 2)
+SIMULATED = data("glm")
 
 
 @cache
@@ -25,29 +23,11 @@ def fit(kind, formula):
     return kind.fit(formula, SIMULATED)
 
 
-def assert_agrees(result, answer, sims, *, spread="same"):
-    """Compare the estimates and the spread of the draws, in Monte Carlo standard errors.
-
-    R simulates the mediator, which widens its draws unless the mediator is normal.
-    """
-    theirs, their_sd, kurtosis = np.array([answer[name] for name in EFFECTS]).T
-    our_sd = standard_errors(result)
-    if result.method != "bootstrap":
-        error = np.sqrt(their_sd**2 / sims + our_sd**2 / result.sims)
-        assert (np.abs(estimates(result) - theirs) < Z * error).all()
-    error = np.sqrt((np.maximum(kurtosis, 3) - 1) / 4 * (1 / sims + 1 / result.sims))
-    excess = np.log(our_sd / their_sd) / error
-    assert (excess < Z).all()
-    assert spread != "same" or (excess > -Z).all()
-
-
 @pytest.mark.parametrize(("kind_m", "kind_y"), list(product(IN_R, IN_R)), ids=str)
 def test_every_pair_under_quasi_bayes(r, kind_m, kind_y):
     formula_m, formula_y = formulas(kind_m, kind_y)
     arguments = {"treat": "t", "mediator": f"m_{kind_m.support}"}
-    answer = r.mediate(
-        "simulated", kind_m.in_r(formula_m), kind_y.in_r(formula_y), sims=150, **arguments
-    )
+    answer = r.mediate("glm", kind_m.in_r(formula_m), kind_y.in_r(formula_y), sims=150, **arguments)
     fits = fit(kind_m, formula_m), fit(kind_y, formula_y)
     result = mediate(*fits, target="sample", rng=1, **arguments)
     assert_agrees(result, answer, 150, spread="same" if kind_m.support == "real" else "narrower")
@@ -57,9 +37,7 @@ def test_every_pair_under_quasi_bayes(r, kind_m, kind_y):
 def test_families_under_the_bootstrap(r, kind_m, kind_y):
     formula_m, formula_y = formulas(kind_m, kind_y, "*")
     arguments = {"treat": "t", "mediator": f"m_{kind_m.support}", "boot": True}
-    answer = r.mediate(
-        "simulated", kind_m.in_r(formula_m), kind_y.in_r(formula_y), sims=100, **arguments
-    )
+    answer = r.mediate("glm", kind_m.in_r(formula_m), kind_y.in_r(formula_y), sims=100, **arguments)
     fits = fit(kind_m, formula_m), fit(kind_y, formula_y)
     result = mediate(*fits, target="sample", rng=1, **arguments)
     assert_agrees(result, answer, 100, spread="same" if kind_m is OLS else "narrower")
@@ -72,7 +50,7 @@ def test_families_under_the_bootstrap(r, kind_m, kind_y):
 )
 def test_coefficients_and_covariances_equal_sandwich(r, kind, weights):
     formula_m, formula_y = formulas(OLS, kind)
-    answer = r.fit("simulated", kind.in_r(formula_y, weights), "school")
+    answer = r.about("oracle_covariances", "glm", kind.in_r(formula_y, weights), "school")
     column = SIMULATED[weights] if weights else None
     fits = OLS.fit(formula_m, SIMULATED, column), kind.fit(formula_y, SIMULATED, column)
     setup = problem_of(*fits, cluster="school")
@@ -178,13 +156,15 @@ def test_weights_and_clusters_together(r):
     pair = formulas(OLS, OLS, "*")
     arguments = {"treat": "t", "mediator": "m_real", "cluster": "school"}
     models = [OLS.in_r(formula, "w") for formula in pair]
-    answer = r.mediate("simulated", *models, sims=1000, **arguments)
+    answer = r.mediate("glm", *models, sims=1000, **arguments)
     fits = [OLS.fit(formula, SIMULATED, SIMULATED["w"]) for formula in pair]
     assert_agrees(mediate(*fits, target="sample", sims=10_000, rng=1, **arguments), answer, 1000)
 
 
 def test_bca_equals_the_boot_package(r):
-    rows = SIMULATED[:60].assign(m=lambda d: d.m_positive**3, y=lambda d: d.y_positive_positive**3)
+    rows = SIMULATED[:60].assign(
+        m=lambda d: np.exp(d.m_positive), y=lambda d: d.m + np.exp(d.y_positive_positive)
+    )
 
     def acme(rows):
         a = smf.ols("m ~ t", rows).fit().params["t"]

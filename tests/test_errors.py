@@ -323,7 +323,7 @@ def test_treatments_without_a_contrast():
 def test_mediators_that_the_outcome_model_cannot_follow():
     refused(ModelError, "cannot be turned back", OLS.fit("np.clip(m, -1, 1) ~ t", DATA))
     refused(ModelError, "must be one column", OLS.fit("I(m - x) ~ t", DATA))
-    refused(ModelError, "only two classes", glm("binomial", "logit").fit("I(m > 0) ~ t", DATA))
+    refused(ModelError, "only classes", glm("binomial", "logit").fit("I(m > 0) ~ t", DATA))
     refused(ModelError, "as categories", *linear_pair(DATA, "mb ~ t", "y ~ t + C(mb)"))
     refused(ModelError, "has two values", *linear_pair(DATA, "mb ~ t", "y ~ t + I(mb > 0)"))
     refused(ModelError, "singles out", *linear_pair(DATA, "mc ~ t", "y ~ t + mc + I(mc == 0)"))

@@ -38,7 +38,7 @@ def assert_exact(result, expected, tolerance=1e-4):
     ids=str,
 )
 def test_families_and_links(kind_m, kind_y):
-    rows = data("simulated")
+    rows = data("glm")
     # statsmodels cannot fit the interaction under logc.
     formula_m, formula_y = formulas(kind_m, kind_y, "+" if kind_y.link == "logc" else "*")
     fits = kind_m.fit(formula_m, rows), kind_y.fit(formula_y, rows)

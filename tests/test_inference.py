@@ -11,7 +11,7 @@ from scipy import stats
 
 from pymediate import EstimationError, mediate
 from pymediate.inference import intervals, resamples
-from pymediate.models import newton
+from pymediate.models import information
 from pymediate.sampling import Sample
 from r_reference.reference import data
 from tests.kinds import KINDS, LOGIT, OLS, formulas, glm
@@ -22,7 +22,7 @@ DATA = simulate(300)
 
 @pytest.mark.parametrize("kind", KINDS, ids=str)
 def test_refits_equal_statsmodels_on_the_resample(kind):
-    rows, (formula_m, formula_y) = data("simulated"), formulas(kind, OLS)
+    rows, (formula_m, formula_y) = data("glm"), formulas(kind, OLS)
     setup = problem_of(kind.fit(formula_m, rows), OLS.fit(formula_y, rows))
     model = setup.problem.mediator
     counts = np.random.default_rng(0).multinomial(len(rows), np.full(len(rows), 1 / len(rows)), 3)
@@ -49,7 +49,7 @@ def test_resamples_without_an_outlier_are_refitted_in_full(outlier):
 def test_refits_are_the_same_without_stored_products(monkeypatch):
     fits = OLS.fit("m ~ t + x + g", DATA), LOGIT.fit("yb ~ t * m + g", DATA)
     stored = plug_in(*fits)
-    monkeypatch.setattr(newton, "_MOST_STORED_PRODUCTS", 0)
+    monkeypatch.setattr(information, "_MOST_STORED_PRODUCTS", 0)
     assert_same(plug_in(*fits), stored, 1e-4)
 
 

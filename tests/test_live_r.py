@@ -6,6 +6,7 @@ import pytest
 
 from pymediate import datasets
 from r_reference import session
+from r_reference.reference import Reference
 from tests.kinds import IN_R, OLS, formulas
 
 
@@ -22,9 +23,9 @@ def test_data_sets_equal_those_of_r(name):
 
 
 @pytest.mark.parametrize("kind", IN_R, ids=str)
-def test_stored_fits_are_what_r_gives(r, kind, request):
-    live = r.fit("simulated", kind.in_r(formulas(OLS, kind)[1]), "school")
-    key = next(key for key, answer in r.answers.items() if answer is live)
-    stored = live if request.config.getoption("--store-r") else r.stored[key]
+def test_stored_fits_are_what_r_gives(kind):
+    r = Reference("test_against_r")
+    live = r.about("oracle_covariances", "glm", kind.in_r(formulas(OLS, kind)[1]), "school")
+    (stored,) = (r.stored[key] for key in r.answers)
     np.testing.assert_allclose(live["coefficients"], stored["coefficients"], rtol=1e-6)
     np.testing.assert_allclose(live["HC3"], stored["HC3"], rtol=1e-5)

@@ -57,8 +57,8 @@ def mediate(
     Parameters
     ----------
     model_m, model_y
-        The mediator and outcome models, fitted from formulas with statsmodels' OLS, WLS, GLM,
-        Logit, Probit or Poisson. Neither they nor their data are changed.
+        The mediator and outcome models, fitted from formulas. The manual lists the
+        families. Neither they nor their data are changed.
     treat
         The treatment's column.
     mediators, mediator
@@ -90,7 +90,10 @@ def mediate(
         The number of workers. By default, all cores when the work is long.
     progress
         Whether to show a bar. By default it appears after two seconds in a terminal or notebook.
-    group_out, correlated, scale, quantity, time
+    quantity, time
+        For a duration outcome: "mean", "location" (R's exp of the linear predictor), or
+        "survival" or "rmst" (the restricted mean) at `time`.
+    group_out, correlated, scale
         With one mediator and these models, only their defaults apply.
 
     Returns
@@ -124,7 +127,7 @@ def mediate(
     sims, level = options.read_sims(sims), options.read_conf_level(conf_level)
     target = options.choice("target", target, ["population", "sample"])
     generator, runner = options.read_rng(rng), options.read_runner(n_jobs, progress)
-    _check_defaults(group_out, correlated, scale, quantity, time)
+    _check_defaults(group_out, correlated, scale)
     with numerical_work():
         setup = set_up(
             _only("model_m", model_m),
@@ -138,6 +141,8 @@ def mediate(
             cluster=cluster,
             dropobs=options.flag("dropobs", dropobs),
             is_bootstrap=method == "bootstrap",
+            quantity=quantity,
+            time=time,
         )
         problem, sample = setup.problem, setup.uncertainty.sample
         planner = partial(plan_means, problem, sample, level=level)
@@ -164,7 +169,8 @@ def mediate(
         treat=setup.treat,
         mediator=problem.name,
         outcome=setup.response.label,
-        units=_units(setup),
+        units=problem.outcome.units,
+        categories=problem.outcome.categories,
         control_value=setup.arms.control_value,
         treat_value=setup.arms.treat_value,
         _covariates=tuple(setup.arms.covariates.items()),
@@ -181,7 +187,12 @@ def mediate(
         conf_level=level,
         sims=sims,
         n_failed=draws.n_failed,
-        _notes=(*setup.arms.notes, *setup.uncertainty.notes),
+        _notes=(
+            *setup.arms.notes,
+            *setup.uncertainty.notes,
+            *problem.mediator.notes,
+            *problem.outcome.notes,
+        ),
     )
 
 
@@ -192,7 +203,7 @@ def _estimates(setup: Setup, means: Draws, level: float, *, is_plug_in: bool) ->
     draws = contrast(means.draws)
     estimate, std_error = contrast(means.estimate), draws.std(axis=0, ddof=1)
     ordered = np.sort(draws, axis=0)
-    is_wild = bool(intervals.has_wild_tails(ordered[:, DIFFERENCES]).any())
+    is_wild = bool(intervals.has_wild_tails(ordered[..., DIFFERENCES]).any())
     if is_wild:
         std_error = intervals.robust_spread(draws)
     elif not is_plug_in:
@@ -204,17 +215,6 @@ def _estimates(setup: Setup, means: Draws, level: float, *, is_plug_in: bool) ->
         low, high = intervals.bca_interval(draws, estimate, skew, level)
     p_value = intervals.simulation_p_value(draws, estimate)
     return Estimates(estimate, std_error, low, high, p_value, draws, is_wild)
-
-
-def _units(setup: Setup) -> str:
-    response, outcome = setup.response, setup.problem.outcome
-    if response.event is not None:
-        return f"probability that {response.label} is {response.event}"
-    if response.successes is not None:
-        return f"probability of {response.successes} in one trial"
-    if outcome.law.support == "binary" and not (outcome.observed % 1).any():
-        return f"probability that {response.label} is 1"
-    return f"mean of {response.label}"
 
 
 def _given_mediator(mediators: Any, mediator: Any) -> object:
@@ -234,12 +234,8 @@ def _only(name: str, value: Any) -> Any:
     return value[0]
 
 
-def _check_defaults(
-    group_out: object, correlated: object, scale: object, quantity: object, time: object
-) -> None:
+def _check_defaults(group_out: object, correlated: object, scale: object) -> None:
     options.flag("correlated", correlated)
     options.choice("scale", scale, ["difference"])
-    options.choice("quantity", quantity, ["mean"])
-    for name, value, models in [("group_out", group_out, "multilevel"), ("time", time, "duration")]:
-        if value is not None:
-            raise ArgumentError(f"{name} applies only to {models} models. Leave it out.")
+    if group_out is not None:
+        raise ArgumentError("group_out applies only to multilevel models. Leave it out.")

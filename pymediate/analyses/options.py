@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pymediate.errors import ArgumentError, suggestion
+from pymediate.errors import ArgumentError, listing, suggestion
 from pymediate.inference.blocks import Runner
+from pymediate.models.base import Fit, Use
 
 FEWEST_SIMS, MOST_SIMS = 2, 1_000_000
 
@@ -55,6 +56,26 @@ def read_method(method: object, boot: object, boot_ci_type: object) -> tuple[str
     if interval == "bca" and method != "bootstrap":
         raise ArgumentError('boot_ci_type="bca" needs resamples. Pass method="bootstrap" as well.')
     return method, interval
+
+
+def read_use(outcome: Fit, quantity: object, time: Any) -> Use:
+    """Return the quantity of the outcome that the effects are about."""
+    quantity = choice("quantity", quantity, ["mean", "survival", "rmst", "location"])
+    if quantity not in outcome.quantities:
+        raise ArgumentError(
+            f"model_y does not give quantity={quantity!r}. It gives {listing(outcome.quantities)}; "
+            '"survival" and "rmst" are for duration models, and need time.'
+        )
+    if quantity not in ("survival", "rmst"):
+        if time is not None:
+            raise ArgumentError(
+                'time applies only to a duration outcome with quantity="survival" or "rmst". '
+                "Pass one of those, or leave time out."
+            )
+        return Use(False, quantity)
+    if not (isinstance(time, Real) and 0 < float(time) < np.inf):
+        raise ArgumentError(f"quantity={quantity!r} needs a time above zero; got time={time!r}.")
+    return Use(False, quantity, float(time))
 
 
 def read_robust_se(robust_se: object) -> str | None:

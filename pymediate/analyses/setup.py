@@ -8,6 +8,7 @@ from scipy.linalg import block_diag
 
 from pymediate.analyses.alignment import pair_rows
 from pymediate.analyses.arms import Arms, check_arms_differ, read_arms
+from pymediate.analyses.options import read_use
 from pymediate.analyses.uncertainty import Uncertainty, read_uncertainty
 from pymediate.analyses.variables import find_mediator, find_treatment, mediator_scale
 from pymediate.arrays import Array
@@ -16,6 +17,7 @@ from pymediate.design.settable import check_settable
 from pymediate.design.stored_terms import check_no_stored_products, check_no_stored_transform
 from pymediate.engine.effects import SCENARIOS
 from pymediate.engine.problem import Problem
+from pymediate.models.base import Use
 from pymediate.models.links import Identity
 from pymediate.models.registry import read_fit
 
@@ -69,6 +71,8 @@ def set_up(
     cluster: Any = None,
     dropobs: bool = False,
     is_bootstrap: bool = False,
+    quantity: object = "mean",
+    time: Any = None,
 ) -> Setup:
     """Read and check the fits. The arguments are those of `mediate`."""
     fit_m, fit_y = read_fit(model_m, "model_m"), read_fit(model_y, "model_y")
@@ -77,8 +81,8 @@ def set_up(
     pairing = pair_rows(fit_m, fit_y, dropobs)
     uncertainty = read_uncertainty(pairing, robust, cluster, is_bootstrap=is_bootstrap)
     sample, (rows_m, rows_y) = uncertainty.sample, pairing.rows
-    model_m = fit_m.on_rows(rows_m, sample, is_mediator=True)
-    model_y = fit_y.on_rows(rows_y, sample, is_mediator=False)
+    model_m = fit_m.on_rows(rows_m, sample, Use(is_mediator=True))
+    model_y = fit_y.on_rows(rows_y, sample, read_use(fit_y, quantity, time))
     designs = (model_m.design, model_y.design)
     arms = read_arms(designs, treat, name, control_value, treat_value, covariates)
     for model in (model_m, model_y):

@@ -9,7 +9,7 @@ import numpy as np
 from pymediate.analyses.alignment import Pairing, cluster_codes
 from pymediate.arrays import Array
 from pymediate.errors import ArgumentError, DataError, ModelError
-from pymediate.models.base import Covariance
+from pymediate.models.covariance import Covariance
 from pymediate.sampling import Sample
 
 _FEW_CLUSTERS = 20
@@ -82,8 +82,7 @@ def read_uncertainty(
                 f"{role} has a {own.name} covariance, whose dependence between rows resampling "
                 'would lose. Use method="quasi-bayes", or pass cluster.'
             )
-        is_refitted = len(rows) < np.count_nonzero(fit.weights * fit.repeats)
-        if own.kind == "fitted" and is_refitted and not is_bootstrap:
+        if own.kind == "fitted" and fit.loses_rows(rows) and not is_bootstrap:
             raise ModelError(
                 f"{role} has a {own.name} covariance, which dropobs cannot compute again on fewer "
                 "rows. Fit both models on the same rows."

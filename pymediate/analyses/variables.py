@@ -9,7 +9,7 @@ import pandas as pd
 from pymediate.arrays import Array
 from pymediate.design.formula import Formula
 from pymediate.design.levels import same_text
-from pymediate.design.scales import Scale, TwoValues, find_scale
+from pymediate.design.scales import Listed, Scale, find_scale
 from pymediate.errors import ArgumentError, ModelError, listing, suggestion
 from pymediate.models.base import Model
 
@@ -95,20 +95,20 @@ def mediator_scale(
     """Return the map from the mediator model's response to what the outcome model reads."""
     column: Any = outcome.design.data[name]
     factors = outcome.design.factors_of(name)
-    if mediator.law.support != "binary":
+    if mediator.law.support not in ("binary", "finite"):
         if mediator.law.support != "counts" and (
             coded := [f.code for f in factors if f.code in (name, f"C({name})") and f.levels]
         ):
             raise ModelError(
                 f"model_y treats the mediator as categories, in {coded[0]}, but model_m makes it "
-                "continuous. Use a binomial model_m if it has two values, or enter it as a number."
+                "continuous. Use a binomial, ordered or nominal model_m, or enter it as a number."
             )
         return find_scale(formula.response.take(rows), name, mediator.observed)
-    scale = TwoValues(column[[mediator.observed.argmin(), mediator.observed.argmax()]])
+    scale = Listed(column[np.unique(mediator.observed, return_index=True)[1]])
     at_own_value = outcome.design.moving_at(name, {name: scale.column(mediator.observed)})
     if not np.allclose(at_own_value, outcome.design.matrix[:, outcome.design.columns_of(name)]):
         raise ModelError(
-            f"model_m predicts only two classes, {formula.response.code}, but model_y uses more "
-            f"of {name!r} than its class. Use the same two-valued mediator in both models."
+            f"model_m predicts only classes, {formula.response.code}, but model_y uses more "
+            f"of {name!r} than its class. Use the same categorical mediator in both models."
         )
     return scale

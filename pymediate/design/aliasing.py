@@ -10,17 +10,17 @@ from pymediate.errors import ModelError, listing
 _TOLERANCE = 1e-10
 
 
-def independent_columns(design: Design) -> tuple[Array, Array]:
+def independent_columns(design: Design, among: Array | None = None) -> tuple[Array, Array]:
     """Return the columns to fit on and their triangular root, or raise if some are aliased.
 
     An unused category, or a spline basis that spans the intercept, makes columns dependent
     whatever values the variables take. No prediction depends on those, so they are left out.
     """
-    root = triangular_root(design.matrix)
-    kept = np.arange(len(root))
+    root = triangular_root(design.matrix if among is None else design.matrix[:, among])
+    kept = np.arange(len(root)) if among is None else among
     if dependent_columns(root):
-        kept = np.delete(kept, dependent_columns(triangular_root(_generic_rows(design))))
-        root = triangular_root(root[:, kept])
+        built_in = dependent_columns(triangular_root(_generic_rows(design)[:, kept]))
+        kept, root = np.delete(kept, built_in), triangular_root(np.delete(root, built_in, axis=1))
     if aliased := dependent_columns(root):
         names = [design.column_names[k] for k in kept[aliased]]
         raise ModelError(

@@ -54,7 +54,7 @@ def _from_polars(column: Any) -> Any:
 
 
 def as_array(column: Any) -> Any:
-    """Drop a column's index, and keep a pandas dtype only where NumPy has none like it, as for dates."""
+    """Drop a column's index, and keep a pandas dtype only where NumPy has none as good."""
     if isinstance(column, pd.Series):
         is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind not in "mM"
         return column.to_numpy() if is_plain else column.array

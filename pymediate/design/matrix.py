@@ -63,11 +63,27 @@ class Design:
 
     def take(self, rows: Array) -> "Design":
         """Keep some of the rows."""
+        if len(rows) == len(self.matrix) and (np.diff(rows) > 0).all():
+            return self
         return replace(
             self,
             matrix=self.matrix[rows],
             factors={code: factor.take(rows) for code, factor in self.factors.items()},
             data={name: column[rows] for name, column in self.data.items()},
+        )
+
+    def with_column(self, code: str, values: Array, variable: str | None = None) -> "Design":
+        """Append a numeric column, which follows `variable` if it is that column of the data."""
+        width, variables = self.matrix.shape[1], frozenset([] if variable is None else [variable])
+        is_constant = np.ptp(values) == 0
+        factor = Factor(code, variables, None, values[:, None], frozenset(), None, {})
+        term = Term(() if is_constant else ((code, None),), variables, slice(width, width + 1))
+        return replace(
+            self,
+            matrix=np.column_stack([self.matrix, values]),
+            column_names=(*self.column_names, code),
+            terms=(*self.terms, term),
+            factors=self.factors if is_constant else {code: factor, **self.factors},
         )
 
     def factors_of(self, name: str) -> list[Factor]:

@@ -27,6 +27,8 @@ class Response:
         The numbers written in it.
     is_bare
         Whether it is just a column's name.
+    fitted, labels
+        Its columns as patsy built them, and their categories if it is categorical.
     successes
         For counts of successes and failures, the first of the two.
     event
@@ -39,6 +41,8 @@ class Response:
     data: dict[str, Any]
     constants: tuple[float, ...]
     is_bare: bool
+    fitted: Array
+    labels: tuple[str, ...]
     successes: str | None = None
     event: str | None = None
     models_other_level: bool = False
@@ -50,7 +54,14 @@ class Response:
 
     def take(self, rows: Array) -> "Response":
         """Keep some of the rows."""
-        return replace(self, data={name: column[rows] for name, column in self.data.items()})
+        data = {name: column[rows] for name, column in self.data.items()}
+        return replace(self, data=data, fitted=self.fitted[rows])
+
+    def labels_at(self, rows: Array) -> tuple[Any, ...]:
+        """Return the category, or else the number, that some rows have."""
+        if self.labels:
+            return tuple(self.labels[k] for k in self.fitted[rows].argmax(axis=1))
+        return tuple(self.fitted[rows, 0].tolist())
 
 
 def read_response(model: Any, frame: Frame, rows: Array, role: str) -> Response:
@@ -61,6 +72,9 @@ def read_response(model: Any, frame: Frame, rows: Array, role: str) -> Response:
     bare_name = _column_name(tree.body)
     functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     names = {_column_name(node) for node in nodes if id(node) not in functions}
+    fitted = np.asarray(model.data.orig_endog, dtype=float).reshape(len(rows), -1)
+    names_fitted = list(map(str, model.data.orig_endog.columns)) if fitted.shape[1] > 1 else []
+    labels = [name[len(code) + 1 : -1] for name in names_fitted if name.startswith(f"{code}[")]
     response = Response(
         code,
         {name: frame.values(name, rows) for name in sorted(names & frame.names, key=str)},
@@ -70,10 +84,9 @@ def read_response(model: Any, frame: Frame, rows: Array, role: str) -> Response:
             if isinstance(node, ast.Constant) and isinstance(node.value, int | float)
         ),
         bare_name in frame.names,
+        fitted,
+        tuple(labels),
     )
-    fitted = np.asarray(model.data.orig_endog, dtype=float).reshape(len(rows), -1)
-    names_fitted = list(map(str, model.data.orig_endog.columns)) if fitted.shape[1] > 1 else []
-    labels = [name[len(code) + 1 : -1] for name in names_fitted if name.startswith(f"{code}[")]
     if len(labels) == 2 and np.isin(fitted, (0, 1)).all() and (fitted.sum(axis=1) == 1).all():
         response = _with_event(response, labels, fitted[:, 0] == 1)
     elif len(names_fitted) == 2:

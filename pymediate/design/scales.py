@@ -38,8 +38,8 @@ class Scale(Protocol):
 
 
 @dataclass(frozen=True)
-class TwoValues:
-    """The values of a binary mediator at the responses 0 and 1."""
+class Listed:
+    """The values of a binary or categorical mediator at the responses 0, 1, ..."""
 
     values: Any
     is_affine: bool = True

@@ -28,10 +28,9 @@ _PRECISIONS: tuple[type[np.floating], ...] = (np.float64, np.float32)
 
 
 def contrasts(means: Array) -> Array:
-    """Return the difference of every pair of scenarios."""
+    """Turn means[..., output, scenario] into the difference of every pair of scenarios."""
     first, second = np.triu_indices(means.shape[-1], 1)
-    differences: Array = means[..., first] - means[..., second]
-    return differences
+    return (means[..., first] - means[..., second]).reshape(*means.shape[:-2], -1)
 
 
 def pilot_draws(fitted: Array, draws: Array) -> Array:
@@ -94,7 +93,7 @@ def choose_for_estimate(
         return ladder[0]
 
     def estimate(integrand: Integrand) -> Array:
-        return contrasts(probe.weights @ integrand.by_row(fitted))
+        return contrasts(np.tensordot(probe.weights, integrand.by_row(fitted), 1))
 
     previous, (least_error, best) = estimate(integrands(ladder[0])), (np.inf, 0)
     for nodes in ladder[2::2]:

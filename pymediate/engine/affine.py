@@ -10,6 +10,7 @@ import numpy as np
 from pymediate.arrays import Array, spread_evenly
 from pymediate.engine.integrand import Integrand, Integrands, Rung
 from pymediate.engine.problem import Problem
+from pymediate.models.laws import Law
 from pymediate.models.links import Identity
 
 _NORMAL_LADDER = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024, 2048)
@@ -26,10 +27,11 @@ class _Affine(Integrand):
     slopes: list[Array]
     center: float
     nodes: int
+    law: Law
 
     def lines(self, params: Array) -> list[tuple[Array, Array]]:
         """Return each arm's linear predictor at the center, and its slope."""
-        moving = params[:, self.moving_params]
+        moving = self.moving_coefficients(params)
         return [
             (self.outcome.at(params, arm), self._cast(moving @ slopes.T))
             for arm, slopes in enumerate(self.slopes)
@@ -37,9 +39,9 @@ class _Affine(Integrand):
 
     def mediator_means(self, params: Array) -> list[Array]:
         """Return each arm's mean response, less the center."""
-        link, means = self.mediator.link, []
+        means = []
         for arm in range(len(self.slopes)):
-            mean = link.mean(self.mediator.at(params, arm))
+            mean = self.mediator.mean(params, arm)
             mean -= self.center
             means.append(mean)
         return means
@@ -62,7 +64,7 @@ class Moments(AtMean):
 
     @property
     def cost(self) -> float:
-        return 4.0 * len(self.moving_params) * self.outcome.matrices[0].shape[1]
+        return 4.0 * len(self.moving_columns) * self.outcome.matrices[0].shape[1]
 
     def in_precision(self, precision: type[np.floating]) -> Self:
         return self
@@ -72,7 +74,7 @@ class Moments(AtMean):
         columns, positions = self._distinct_columns
         sums = weights @ columns
         alpha, beta = (_with_one(params[:, p.position]) for p in (self.mediator, self.outcome))
-        moving = params[:, self.moving_params]
+        moving = self.moving_coefficients(params)
 
         def through_mediator(t: int, s: int) -> Array:
             slopes = self.slopes[t]
@@ -84,7 +86,9 @@ class Moments(AtMean):
             return ((moving @ slopes.T * weights) @ design * alpha).sum(axis=1)
 
         bases = [(sums[:, at] * beta).sum(axis=1) for at in positions[arms:]]
-        return np.column_stack([bases[t] + through_mediator(t, s) for t, s in self.scenarios])
+        return np.column_stack([bases[t] + through_mediator(t, s) for t, s in self.scenarios])[
+            :, None
+        ]
 
     @cached_property
     def _distinct_columns(self) -> tuple[Array, list[Array]]:
@@ -113,7 +117,7 @@ class TwoPoints(_Affine):
     """A binary mediator: sum over its two values."""
 
     def values(self, params: Array) -> Iterator[Array]:
-        link, shares = self.outcome.link, self.mediator_means(params)
+        link, shares = self.outcome.link_at(params), self.mediator_means(params)
         ends = [(link.mean(base), link.mean(base + slope)) for base, slope in self.lines(params)]
         for t, s in self.scenarios:
             low, high = ends[t]
@@ -129,12 +133,13 @@ class NormalPredictor(_Affine):
 
     def values(self, params: Array) -> Iterator[Array]:
         lines, means = self.lines(params), self.mediator_means(params)
-        deviation = self._cast(np.sqrt(self.mediator.dispersion(params)))
+        link = self.outcome.link_at(params)
+        deviation = np.sqrt(self.law.dispersion(self.mediator.extras(params)))
         for t, s in self.scenarios:
             base, slope = lines[t]
             center = slope * means[s]
             center += base
-            yield self.outcome.link.normal_mean(center, slope * deviation, self.nodes)
+            yield link.normal_mean(center, slope * deviation, self.nodes)
 
 
 def affine_rung(problem: Problem) -> Rung | None:
@@ -163,16 +168,16 @@ def affine_rung(problem: Problem) -> Rung | None:
         return lambda nodes: kind(
             mediator=mediator,
             outcome=outcome,
-            moving_params=problem.moving_params,
+            moving_columns=problem.moving_columns,
             scenarios=problem.scenarios,
             slopes=slopes,
             center=center,
             nodes=nodes,
+            law=problem.mediator.law,
         )
 
     needs_nodes = kind is NormalPredictor and not link.is_closed_form
-    has_pole = any(m.link.with_lower_cap() != m.link for m in (problem.mediator, problem.outcome))
-    return Rung(prepare, _NORMAL_LADDER if needs_nodes else (1,), can_explode=has_pole)
+    return Rung(prepare, _NORMAL_LADDER if needs_nodes else (1,), problem.has_pole)
 
 
 def _straight_between(problem: Problem) -> tuple[float, float] | None:

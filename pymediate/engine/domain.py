@@ -28,17 +28,18 @@ def check_domain(problem: Problem, integrand: Integrand, weights: Array) -> None
     """Raise if more than `MOST_UNDEFINED` of a scenario's probability has no outcome."""
     params, mediator, outcome = problem.params[None], integrand.mediator, integrand.outcome
     for arm in range(len(problem.arms)):
-        eta = mediator.at(params, arm)[0]
-        is_invalid = eta < mediator.link.floor
+        mean, is_invalid = mediator.mean(params, arm)[0], np.zeros(len(weights), dtype=bool)
+        if np.isfinite(mediator.link.floor):
+            is_invalid |= mediator.at(params, arm)[0] < mediator.link.floor
         if problem.mediator.law.support in ("counts", "positive"):
-            is_invalid |= mediator.link.mean(eta) < 0
+            is_invalid |= mean < 0
         if (share := weights @ is_invalid) > MOST_UNDEFINED:
             raise ModelError(
                 f"model_m gives no valid mean for {share:.1%} of the rows at the values that the "
                 "treatment and covariates are set to. Fit it with a log link, which always does."
             )
         if problem.mediator.law.support == "binary":
-            _check_probabilities(mediator.link.mean(eta), weights, "model_m")
+            _check_probabilities(mean, weights, "model_m")
     undefined = integrand.undefined(problem.params)
     if (share := weights @ undefined) > MOST_UNDEFINED or undefined.max() == 1:
         codes = [factor.code for factor in problem.outcome.design.factors_of(problem.name)]
@@ -47,8 +48,8 @@ def check_domain(problem: Problem, integrand: Integrand, weights: Array) -> None
             f"model_y is undefined (it has {', '.join(codes)}). Write model_y so that it takes any "
             "value, or give model_m a distribution that stays in range, as a log response does."
         )
-    if problem.outcome.law.support == "binary" and not isinstance(outcome.link, Logit | Probit):
-        _check_probabilities(integrand.by_row(problem.params), weights, "model_y")
+    if problem.outcome.is_probability and not isinstance(outcome.link, Logit | Probit):
+        _check_probabilities(integrand.by_row(problem.params)[:, 0], weights, "model_y")
     if np.isfinite(outcome.link.floor):
         below = replace(integrand, outcome=replace(outcome, link=_BelowFloor(outcome.link.floor)))
         if (share := below.total(params, weights).max()) > MOST_UNDEFINED:

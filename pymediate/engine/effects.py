@@ -38,5 +38,7 @@ def effects(means: Array, *, arms_agree: bool) -> Array:
 
 def centers(draws: Array) -> Array:
     """Return R's quasi-Bayesian estimates: means, but medians for the heavy-tailed proportions."""
-    n0, n1 = np.median(draws[:, -3:-1], axis=0)
-    return np.append(draws[:, DIFFERENCES].mean(axis=0), [n0, n1, (n0 + n1) / 2])
+    n0, n1 = np.moveaxis(np.median(draws[..., -3:-1], axis=0), -1, 0)
+    return np.hstack(
+        [draws[..., DIFFERENCES].mean(axis=0), np.column_stack([n0, n1, (n0 + n1) / 2])]
+    )

@@ -16,17 +16,17 @@ from pymediate.engine.integrand import Integrand, Integrands, Rung
 from pymediate.engine.nodes import find_jumps, place_nodes
 from pymediate.engine.problem import Predictor, Problem
 from pymediate.errors import ModelError
-from pymediate.models.base import Law
+from pymediate.models.laws import Law, Statistics
 from pymediate.models.links import Identity
 
 _LADDER = tuple(size * 2**k for k in range(12) for size in (8, 12))
-# In standard deviations: arms whose means are this close in every row share their nodes.
-_CLOSE = 3
+# Arms share their nodes if that widens no row's window by more than this.
+_SHARED_WIDENING = 1.4
 
 
 @dataclass(frozen=True)
 class _Nodes:
-    """The nodes of one arm, or of all. Arrays are [node, row], taken about a fitted mean.
+    """The nodes of one arm, or of all.
 
     Attributes
     ----------
@@ -36,43 +36,38 @@ class _Nodes:
         Where the outcome design has a value. Other nodes get no weight.
     """
 
-    canonical: Array
-    log_base: Array
-    departure: Array
-    half_deviance: Array
+    statistics: Statistics
     moving: list[Array]
     is_defined: Array
 
     def astype(self, dtype: type[np.floating]) -> "_Nodes":
         return replace(
             self,
-            log_base=self.log_base.astype(dtype, copy=False),
-            departure=self.departure.astype(dtype, copy=False),
-            half_deviance=self.half_deviance.astype(dtype, copy=False),
-            canonical=self.canonical.astype(dtype, copy=False),
+            statistics=tuple(
+                a.astype(dtype) if a.dtype.kind == "f" else a for a in self.statistics
+            ),
             moving=[columns.astype(dtype, copy=False) for columns in self.moving],
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Grid(Integrand):
-    """A weighted sum over each row's nodes. A draw's mean is held above `least_mean`."""
+    """A weighted sum over each row's nodes."""
 
     law: Law
-    least_mean: float
     node_sets: list[_Nodes]
 
     @property
     def points(self) -> int:
-        return len(self.node_sets[0].departure)
+        return len(self.node_sets[0].is_defined)
 
     def in_precision(self, precision: type[np.floating]) -> Self:
         node_sets = [nodes.astype(precision) for nodes in self.node_sets]
         return replace(super().in_precision(precision), node_sets=node_sets)
 
     def values(self, params: Array) -> Iterator[Array]:
-        link, arms = self.outcome.link, range(len(self.outcome.matrices))
-        coefficients = params[:, self.moving_params].astype(self.precision)
+        link, arms = self.outcome.link_at(params), range(len(self.outcome.matrices))
+        coefficients = self.moving_coefficients(params).astype(self.precision)
         bases = [self.outcome.at(params, arm) for arm in arms]
         weights = [self._weights(params, arm) for arm in arms]
         for arm, weight in enumerate(weights):
@@ -82,15 +77,19 @@ class Grid(Integrand):
 
         @cache
         def part(node_set: int, arm: int) -> Array:
-            return (coefficients @ self.node_sets[node_set].moving[arm]).reshape(weights[0].shape)
+            columns = self.node_sets[node_set].moving[arm]
+            return (coefficients @ columns).reshape(*coefficients.shape[:-1], self.points, -1)
 
         @cache
         def mean(node_set: int, t: int) -> Array:
             moving = part(node_set, t % len(self.node_sets[0].moving))
-            return moving if isinstance(link, Identity) else link.mean(moving + bases[t][:, None])
+            if isinstance(link, Identity):
+                return moving
+            means = link.mean((moving + bases[t][..., None, :]).reshape(*moving.shape[:-2], -1))
+            return means.reshape(*means.shape[:-1], self.points, -1)
 
         for t, s in self.scenarios:
-            sums = np.einsum("dji,dji->di", weights[s], mean(s % len(self.node_sets), t))
+            sums = np.einsum("dji,...dji->...di", weights[s], mean(s % len(self.node_sets), t))
             yield sums / totals[s] + (bases[t] if isinstance(link, Identity) else 0)
 
     def undefined(self, params: Array) -> Array:
@@ -105,31 +104,25 @@ class Grid(Integrand):
 
     def _weights(self, params: Array, arm: int) -> Array:
         """Return weights[draw, node, row] in proportion to each draw's density."""
-        nodes, mediator = self._nodes(arm), self.mediator
-        mean = np.maximum(mediator.link.mean(mediator.at(params, arm)), self.least_mean)
-        weights = (self.law.canonical(mean) - nodes.canonical)[:, None] * nodes.departure
-        weights -= nodes.half_deviance
-        weights *= (1 / mediator.dispersion(params)).astype(self.precision)[:, None]
-        weights += nodes.log_base
-        weights -= weights.max(axis=1, keepdims=True)
-        return np.exp(weights, out=weights)
+        eta, dispersion = (
+            self.mediator.at(params, arm),
+            self.law.dispersion(self.mediator.extras(params)),
+        )
+        return self.law.weights(self._nodes(arm).statistics, eta, dispersion)
 
 
 def grid_rung(problem: Problem) -> Rung:
     """Return the method that applies to every design."""
     _check_not_two_valued(problem)
     law, jumps = problem.mediator.law, find_jumps(problem)
-    least_mean = (
-        -np.inf if law.support == "real" else 1e-4 * float(problem.mediator.observed.mean())
-    )
 
     def prepare(rows: Array, draws: Array) -> Integrands:
         mediator, outcome = problem.mediator_predictor(rows), problem.outcome_predictor(rows)
         arms = range(len(problem.arms))
-        spans = np.array([_mean_span(mediator, problem.params, draws, arm) for arm in arms])
-        spans = np.maximum(spans, least_mean)
-        widest = float(np.quantile(mediator.dispersion(draws), 0.9))
-        if law.deviance(spans[:, 0], spans[0, 0]).max() < _CLOSE**2 * widest:
+        spans = np.array([_span(law, mediator, problem.params, draws, arm) for arm in arms])
+        widest = float(np.quantile(law.dispersion(mediator.extras(draws)), 0.9))
+        low, high = law.window(spans[:, 0], widest, reach=4)
+        if (high.max(0) - low.min(0) <= _SHARED_WIDENING * (high - low).max(0)).all():
             spans = np.array([[spans[:, 0].mean(0), spans[:, 1].min(0), spans[:, 2].max(0)]])
 
         def integrand(count: int) -> Grid:
@@ -137,10 +130,9 @@ def grid_rung(problem: Problem) -> Rung:
             return Grid(
                 mediator=mediator,
                 outcome=outcome,
-                moving_params=problem.moving_params,
+                moving_columns=problem.moving_columns,
                 scenarios=problem.scenarios,
                 law=law,
-                least_mean=least_mean,
                 node_sets=[
                     _evaluate(problem, rows, span[0], *nodes)
                     for span, nodes in zip(spans, placed, strict=True)
@@ -164,17 +156,16 @@ def _check_not_two_valued(problem: Problem) -> None:
         )
 
 
-def _mean_span(mediator: Predictor, fitted: Array, draws: Array, arm: int) -> Array:
-    """Return each row's fitted mean, then its least and greatest over the draws."""
-    low = high = center = mediator.at(fitted[None], arm)[0]
+def _span(law: Law, mediator: Predictor, fitted: Array, draws: Array, arm: int) -> Array:
+    """Return each row's fitted center, then its least and greatest over the draws."""
+    low = high = center = law.center(mediator.at(fitted[None], arm))[0]
     for part in chunks(len(draws), 2**16 // len(center)):
-        eta = mediator.at(draws[part], arm)
-        low, high = np.minimum(low, eta.min(axis=0)), np.maximum(high, eta.max(axis=0))
-    means = mediator.link.mean(np.array([center, low, high]))
-    return np.array([means[0], means.min(axis=0), means.max(axis=0)])
+        centers = law.center(mediator.at(draws[part], arm))
+        low, high = np.minimum(low, centers.min(axis=0)), np.maximum(high, centers.max(axis=0))
+    return np.array([center, low, high])
 
 
-def _evaluate(problem: Problem, rows: Array, mean: Array, points: Array, widths: Array) -> _Nodes:
+def _evaluate(problem: Problem, rows: Array, center: Array, points: Array, widths: Array) -> _Nodes:
     """Evaluate the outcome design at the nodes."""
     law, shape = problem.mediator.law, points.shape
     moving = [
@@ -184,12 +175,5 @@ def _evaluate(problem: Problem, rows: Array, mean: Array, points: Array, widths:
     is_defined = np.all([np.isfinite(columns).all(axis=0) for columns in moving], axis=0)
     for columns in moving:
         columns[:, ~is_defined] = 0
-    log_base = law.log_base(points) + np.log(widths)
-    return _Nodes(
-        canonical=law.canonical(mean),
-        log_base=log_base - log_base.max(axis=0),
-        departure=points - mean,
-        half_deviance=law.deviance(points, mean) / 2,
-        moving=moving,
-        is_defined=is_defined.reshape(shape),
-    )
+    statistics = law.statistics(points, np.log(widths), center)
+    return _Nodes(statistics, moving, is_defined.reshape(shape))

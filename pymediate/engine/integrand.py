@@ -19,7 +19,7 @@ class Integrand:
 
     mediator: Predictor
     outcome: Predictor
-    moving_params: Array
+    moving_columns: Array
     scenarios: tuple[Scenario, ...]
 
     @property
@@ -40,32 +40,39 @@ class Integrand:
     @property
     def cost(self) -> float:
         """Roughly the nanoseconds that one draw takes."""
-        return 25.0 * self.n_rows * self.points
+        return 25.0 * self.n_rows * self.points * self.outcome.link.outputs
+
+    def moving_coefficients(self, params: Array) -> Array:
+        """Return the outcome's coefficients of the columns that move with the mediator."""
+        return self.outcome.coefficients(params)[..., self.moving_columns]
 
     def undefined(self, params: Array) -> Array:
         """Return each row's chance of a mediator value that is left out for having no design."""
         return np.zeros(self.n_rows)
 
     def values(self, params: Array) -> Iterator[Array]:
-        """Yield means[draw, row] for each scenario."""
+        """Yield means[draw, row], or means[output, draw, row], for each scenario."""
         raise NotImplementedError
 
     def total(self, params: Array, weights: Array) -> Array:
-        """Return sums[draw, scenario] over the rows, by weights[row] or weights[draw, row]."""
-        sums = np.empty((len(params), len(self.scenarios)))
-        row_bytes = self.n_rows * self.points * self.precision.itemsize
+        """Return sums[draw, output, scenario] by weights[row] or weights[draw, row]."""
+        outputs = self.outcome.link.outputs
+        sums = np.empty((len(params), outputs, len(self.scenarios)))
+        row_bytes = self.n_rows * self.points * outputs * self.precision.itemsize
         weights = weights.astype(self.precision, copy=False)
         for draws in chunks(len(params), max(_CACHE_BYTES // row_bytes, 4)):
             for k, values in enumerate(self.values(params[draws])):
                 if weights.ndim == 1:
-                    sums[draws, k] = values @ weights
+                    summed = values @ weights
                 else:
-                    sums[draws, k] = np.einsum("di,di->d", values, weights[draws])
+                    summed = np.einsum("...di,di->...d", values, weights[draws])
+                sums[draws, :, k] = summed.reshape(outputs, -1).T
         return sums
 
     def by_row(self, params: Array) -> Array:
-        """Return means[row, scenario] at one parameter vector."""
-        return np.vstack(list(self.values(params[None])), dtype=float).T
+        """Return means[row, output, scenario] at one parameter vector."""
+        values = [means.reshape(-1, self.n_rows).T for means in self.values(params[None])]
+        return np.stack(values, axis=-1, dtype=float)
 
     def in_precision(self, precision: type[np.floating]) -> Self:
         """Return the same integrand in another dtype."""

@@ -36,15 +36,15 @@ class RowAverage:
         return sum(tile.cost for _, tile in self.tiles)
 
     def __call__(self, params: Array, counts: Array | None = None) -> Array:
-        """Return means[draw, scenario], over the sample or over each draw's resample of it."""
+        """Return means[draw, output, scenario] over the sample, or each draw's resample."""
         weights = self.weights if counts is None else counts.astype(float)
         if counts is not None and self.sampling_weights is not None:
             weights = weights * self.sampling_weights
         if counts is not None and self.merge is not None:
             weights = np.ascontiguousarray((self.merge @ weights.T).T)
         sums = sum(tile.total(params, weights[..., rows]) for rows, tile in self.tiles)
-        sums = sums + weights @ self.correction
-        return sums / weights.sum(axis=-1, keepdims=True)
+        sums = sums + np.tensordot(weights, self.correction, 1)
+        return sums / weights.sum(axis=-1)[..., None, None]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class SubsampleAverage:
         return self.subsample.cost
 
     def __call__(self, params: Array, counts: Array | None = None) -> Array:
-        """Return means[draw, scenario] over the sample. Resamples need a `RowAverage`."""
+        """Return means[draw, output, scenario] over the sample, and never a resample."""
         assert counts is None
-        means: Array = self.subsample(params) + (params - self.fitted) @ self.gradient
+        means: Array = self.subsample(params) + np.tensordot(params - self.fitted, self.gradient, 1)
         return means + self.intercept

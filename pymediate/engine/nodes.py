@@ -7,7 +7,7 @@ from pymediate.arrays import Array, spread_evenly
 from pymediate.design.factors import Factor
 from pymediate.engine.problem import Problem
 from pymediate.errors import ModelError
-from pymediate.models.base import Law
+from pymediate.models.laws import Law
 
 _PANEL_POINTS, _PANEL_WEIGHTS = special.roots_legendre(4)
 _SCAN_POINTS = 512
@@ -16,15 +16,15 @@ _ENOUGH_PHASES = 128
 
 
 def place_nodes(
-    law: Law, means: Array, dispersion: float, count: int, jumps: Array
+    law: Law, centers: Array, dispersion: float, count: int, jumps: Array
 ) -> tuple[Array, Array]:
-    """Return points[node, row] and their widths, covering each row's least and greatest mean.
+    """Return points[node, row] and their widths, covering each row's least and greatest center.
 
     More nodes also reach further into the tails, so an infinite mean shows as a failure to settle.
     """
     reach = min(0.75 + np.log2(count), 9.0)
-    low, _ = law.window(means[0], dispersion, reach)
-    _, high = law.window(means[1], dispersion, reach)
+    low, _ = law.window(centers[0], dispersion, reach)
+    _, high = law.window(centers[1], dispersion, reach)
     # Each row's even grid starts at another phase, so that errors at a kink cancel over rows.
     # A few rows cannot do that, and can afford more nodes.
     phase, count = spread_evenly(len(low)), count * max(_ENOUGH_PHASES // len(low), 1)
@@ -32,6 +32,7 @@ def place_nodes(
         count = min(count, int((high - low).max()) + 1)
         stride = np.ceil((high - low + 1) / count)
         points = low + np.floor(phase * stride) + np.arange(count)[:, None] * stride
+        points = np.vstack([np.outer(law.atoms, np.ones(len(low))), points])
         return points, np.ones_like(points)
     is_logged = law.support == "positive"
     if is_logged:

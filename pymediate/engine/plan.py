@@ -10,6 +10,7 @@ from pymediate.arrays import Array, chunks
 from pymediate.engine import accuracy
 from pymediate.engine.affine import AtMean, Moments, affine_rung
 from pymediate.engine.domain import check_domain
+from pymediate.engine.finite import finite_rung
 from pymediate.engine.grid import grid_rung
 from pymediate.engine.integrand import Integrand, Integrands, Rung
 from pymediate.engine.means import RowAverage, SubsampleAverage
@@ -25,6 +26,8 @@ _EXTREME_ROWS = 8
 
 def choose_rung(problem: Problem) -> Rung:
     """Return the quickest method of integration that applies."""
+    if problem.mediator.law.support == "finite":
+        return finite_rung(problem)
     return affine_rung(problem) or grid_rung(problem)
 
 
@@ -38,7 +41,7 @@ def plan_means(
     rows, groups = distinct_rows(problem)
     planner = _Planner(problem, choose_rung(problem), rows, draws)
     by_row = planner.exact_by_row()
-    estimate = rows.weights @ by_row
+    estimate = np.tensordot(rows.weights, by_row, 1)
     means: Means | None = None if resampled else planner.on_subsample(estimate)
     if means is None:
         means = replace(
@@ -58,7 +61,7 @@ class _Planner:
     draws: Array
 
     def exact_by_row(self) -> Array:
-        """Return means[row, scenario] at the fitted parameters."""
+        """Return means[row, output, scenario] at the fitted parameters."""
         problem, probe, fitted = self.problem, self._probe, self.problem.params
         is_exact = len(self.rung.ladder) == 1
         on_probe = (
@@ -106,7 +109,7 @@ class _Planner:
             subsample = self.on_rows(rows)
             rough = subsample(points)
             missed = whole - rough
-            gradient = to_steps @ (missed[len(checked) :] - missed[0])
+            gradient = np.tensordot(to_steps, missed[len(checked) :] - missed[0], 1)
             means = SubsampleAverage(subsample, fitted, estimate - rough[0], gradient)
             if accuracy.departure_error(means(checked), whole[: len(checked)]) < accuracy.TOLERANCE:
                 return means

@@ -1,6 +1,6 @@
 """The counterfactual means to compute, and the two models' designs in each arm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -25,31 +25,49 @@ class Scenario(NamedTuple):
 class Predictor:
     """A model's linear predictor on some rows, in each arm.
 
-    `position` says where its coefficients lie in a vector of both models' parameters.
+    `position` and `extra_position` say where its coefficients and its extras lie in a vector of
+    both models' parameters. Several linear indices lie along a first axis.
     """
 
     matrices: list[Array]
     offset: Array | None
     link: Link
     position: slice
+    extra_position: slice
+    n_indices: int | None
+
+    def coefficients(self, params: Array) -> Array:
+        """Return coefficients[draw, column]."""
+        flat = params[:, self.position]
+        if self.n_indices is None:
+            return flat
+        return flat.reshape(len(flat), self.n_indices, -1).swapaxes(0, 1)
+
+    def extras(self, params: Array) -> Array:
+        """Return extras[draw, extra]."""
+        return params[:, self.extra_position].astype(self.matrices[0].dtype)
 
     def at(self, params: Array, arm: int) -> Array:
         """Return eta[draw, row]."""
         matrix = self.matrices[arm]
-        eta = params[:, self.position].astype(matrix.dtype, copy=False) @ matrix.T
+        eta = self.coefficients(params).astype(matrix.dtype, copy=False) @ matrix.T
         if self.offset is not None:
-            eta += self.offset
+            eta[... if self.n_indices is None else 0] += self.offset
         return eta
+
+    def link_at(self, params: Array) -> Link:
+        """Return the link with each draw's extras."""
+        return self.link.bind(self.extras(params))
+
+    def mean(self, params: Array, arm: int) -> Array:
+        """Return mean[draw, row]."""
+        return self.link_at(params).mean(self.at(params, arm))
 
     def astype(self, dtype: type[np.floating]) -> "Predictor":
         """Return the same predictor in another precision."""
         matrices = [np.asfortranarray(matrix, dtype=dtype) for matrix in self.matrices]
         offset = None if self.offset is None else self.offset.astype(dtype)
-        return Predictor(matrices, offset, self.link, self.position)
-
-    def dispersion(self, params: Array) -> Array:
-        """Return a mediator's dispersion[draw, 1], whose log follows its coefficients."""
-        return np.exp(params[:, self.position.stop, None])
+        return replace(self, matrices=matrices, offset=offset)
 
 
 @dataclass(frozen=True)
@@ -87,9 +105,9 @@ class Problem:
         return self.outcome.design.columns_of(self.name)
 
     @property
-    def moving_params(self) -> Array:
-        """Where their coefficients lie in `params`."""
-        return self.moving_columns + len(self.mediator.params)
+    def has_pole(self) -> bool:
+        """Whether either link is capped near a pole."""
+        return any(m.link.with_lower_cap() is not m.link for m in (self.mediator, self.outcome))
 
     @cached_property
     def arms_share_slopes(self) -> bool:
@@ -103,8 +121,9 @@ class Problem:
         """The least and greatest response that the fitted mediator model can reach."""
         model, params = self.mediator, self.params[None]
         predictor = self.mediator_predictor(np.arange(len(model.observed)))
-        means = [predictor.link.mean(predictor.at(params, arm)) for arm in range(len(self.arms))]
-        limits = model.law.window(np.hstack(means), predictor.dispersion(params).item(), reach=8)
+        centers = [model.law.center(predictor.at(params, arm)) for arm in range(len(self.arms))]
+        dispersion = model.law.dispersion(predictor.extras(params)).item()
+        limits = model.law.window(np.hstack(centers), dispersion, reach=8)
         reached = np.append(limits, model.observed)
         return np.array([np.nanmin(reached), np.nanmax(reached)])
 
@@ -129,8 +148,15 @@ class Problem:
             matrix[:, zeroed] = 0
             _check_finite(matrix, model.design)
         offset = model.offset[rows]
-        position = slice(start, start + matrices[0].shape[1])
-        return Predictor(matrices, offset if offset.any() else None, model.link, position)
+        stop = start + matrices[0].shape[1] * (model.n_indices or 1)
+        return Predictor(
+            matrices,
+            offset if offset.any() else None,
+            model.link,
+            slice(start, stop),
+            slice(stop, start + len(model.params)),
+            model.n_indices,
+        )
 
 
 def _check_finite(matrix: Array, design: Design) -> None:

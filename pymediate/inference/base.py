@@ -15,7 +15,7 @@ class Means(Protocol):
         """Roughly the nanoseconds that one draw takes."""
 
     def __call__(self, params: Array, counts: Array | None = None) -> Array:
-        """Return means[draw, scenario], over the sample or over each draw's resample of it."""
+        """Return means[draw, output, scenario] over the sample, or each draw's resample."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class Plan:
     Attributes
     ----------
     estimate
-        The mean in each scenario.
+        The means, as estimate[output, scenario]. An output is one category of an outcome.
     by_row
-        Each row's share of it, as by_row[row, scenario].
+        Each row's share of it, as by_row[row, output, scenario].
     verify
         Takes the draws' parameters and means, and raises if they give no reliable interval.
     """

@@ -112,11 +112,13 @@ class _Job:
 
         blocks, cost = blocks_of(resamples, self.sample), self._counting_cost + means.cost
         both = np.concatenate(self.runner.map(evaluate_block, blocks, cost, "Averaging"), axis=1)
-        contrasts, rival_contrasts = both[:, :, 1:] - both[:, :, :1]
-        usable = ~refits.failed & np.isfinite(both).all(axis=(0, 2))
+        contrasts, rival_contrasts = both[..., 1:] - both[..., :1]
+        usable = ~refits.failed & np.isfinite(both).all(axis=(0, 2, 3))
         if usable.any():
-            tolerance = _DETERMINED * robust_spread(contrasts[usable]) + 1e-12 * abs(both[0, :, :1])
-            usable &= (np.abs(contrasts - rival_contrasts) <= tolerance).all(axis=1)
+            tolerance = _DETERMINED * robust_spread(contrasts[usable]) + 1e-12 * abs(
+                both[0, ..., :1]
+            )
+            usable &= (np.abs(contrasts - rival_contrasts) <= tolerance).all(axis=(1, 2))
         return both[0], usable
 
     @property

@@ -1,4 +1,4 @@
-"""Intervals and p-values from draws. Each column of `draws` is one quantity."""
+"""Intervals and p-values from draws. The draws lie along the first axis."""
 
 import numpy as np
 from scipy import special
@@ -16,17 +16,17 @@ def bca_interval(draws: Array, estimate: Array, acceleration: Array, level: floa
     """Return Efron's (1987) bias-corrected and accelerated limits[2, quantity]."""
     below = np.mean(draws < estimate, axis=0) + np.mean(draws == estimate, axis=0) / 2
     bias = special.ndtri(np.clip(below, 0.5 / len(draws), 1 - 0.5 / len(draws)))
-    shifted = bias + special.ndtri(_tails(level))[:, None]
+    shifted = np.add.outer(special.ndtri(_tails(level)), bias)
     shares = special.ndtr(bias + shifted / np.maximum(1 - acceleration * shifted, 1e-12))
-    return np.array([np.quantile(*pair) for pair in zip(draws.T, shares.T, strict=True)]).T
+    pairs = zip(draws.reshape(len(draws), -1).T, shares.reshape(2, -1).T, strict=True)
+    return np.array([np.quantile(*pair) for pair in pairs]).T.reshape(shares.shape)
 
 
 def jackknife_acceleration(left_out: Array, weights: Array) -> Array:
     """Return the acceleration from leave-one-out estimates, each standing for `weights` units."""
     influence = np.average(left_out, axis=0, weights=weights) - left_out
-    squares = weights @ influence**2
-    acceleration: Array = weights @ influence**3 / np.where(squares > 0, 6 * squares**1.5, 1)
-    return acceleration
+    squares, cubes = (np.tensordot(weights, influence**power, 1) for power in (2, 3))
+    return cubes / np.where(squares > 0, 6 * squares**1.5, 1)
 
 
 def simulation_p_value(draws: Array, estimate: Array) -> Array:

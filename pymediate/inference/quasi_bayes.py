@@ -33,13 +33,15 @@ def quasi_bayes(
         )
     plan.verify(draws, means)
     if population is not None:
-        means += _row_sampling_error(plan, population, rng.standard_normal(means.shape))
+        normals = rng.standard_normal((sims, plan.estimate.size))
+        means += _row_sampling_error(plan, population, normals).reshape(means.shape)
     return Draws(plan.estimate, means)
 
 
 def _row_sampling_error(plan: Plan, sample: Sample, normals: Array) -> Array:
     """Return normal draws with the covariance of the row means, as an average of the rows."""
-    terms = (plan.by_row - plan.estimate) * (sample.weights / sample.mass.sum())[:, None]
+    terms = (plan.by_row - plan.estimate).reshape(len(plan.by_row), -1)
+    terms *= (sample.weights / sample.mass.sum())[:, None]
     # The symmetric root, by SVD: contrasts that are the same in every row then get no noise.
     _, sizes, directions = np.linalg.svd(triangular_root(sample.independent_terms(terms)))
     error: Array = normals @ (directions.T * sizes) @ directions

@@ -1,1 +1,8 @@
-"""Adapters, which turn fitted models into plain arrays. Only this layer knows model types."""
+"""The fitters that statsmodels lacks, and the adapters that turn fits into plain arrays.
+
+Only this layer knows model types.
+"""
+
+from pymediate.models.fitters.censored import survreg, tobit
+
+__all__ = ["survreg", "tobit"]

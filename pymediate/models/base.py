@@ -1,37 +1,18 @@
 """What the engine and the inference layer ask of a model."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias
+from typing import Any, Protocol
+
+import numpy as np
 
 from pymediate.arrays import Array
-from pymediate.design.formula import Formula
+from pymediate.design.formula import Formula, read_formula
 from pymediate.design.matrix import Design
+from pymediate.errors import ModelError
+from pymediate.models.covariance import Covariance, read_covariance
+from pymediate.models.laws import Law
 from pymediate.models.links import Link
 from pymediate.sampling import Sample
-
-Support: TypeAlias = Literal["binary", "counts", "positive", "real"]
-
-
-class Law(Protocol):
-    """The distribution of a mediator, given its mean and a dispersion.
-
-    Its log density is `log_base(y) - deviance(y, mean) / (2 * dispersion)`, up to terms without y.
-    A law with real support is normal.
-    """
-
-    support: Support
-
-    def window(self, mean: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
-        """Return limits beyond which lies about as little as beyond `reach` normal deviates."""
-
-    def log_base(self, y: Array) -> Array:
-        """Return the part of the log density that depends on y alone."""
-
-    def deviance(self, y: Array, mean: Array) -> Array:
-        """Return the unit deviance."""
-
-    def canonical(self, mean: Array) -> Array:
-        """Return the natural parameter at unit dispersion."""
 
 
 class Refitter(Protocol):
@@ -49,53 +30,106 @@ class Refitter(Protocol):
         """
 
 
-class Model(Protocol):
+class Model:
     """A model on the rows of the analysis.
 
-    `params` holds a coefficient for each column of `design`. A mediator's ends with the log of
-    its dispersion.
+    Attributes
+    ----------
+    params
+        A coefficient for each column of `design`, for each linear index in turn. Any extras
+        follow, such as a scale or thresholds, which `link` and `law` read.
+    n_indices
+        The number of linear indices, or None for a single one without an axis of its own.
+    offset
+        Added to the first index.
+    link
+        Takes the indices to the mean response, or to the probability of each category.
+    law
+        The distribution of a mediator.
+    units
+        What an outcome's effects are differences in.
+    categories
+        The labels of an outcome that has one effect a category.
+    is_probability
+        Whether the mean is the probability of one event.
     """
 
     design: Design
-    link: Link
+    params: Array
     offset: Array
     observed: Array
-    params: Array
-
-    @property
-    def law(self) -> Law:
-        """The distribution of the response."""
+    link: Link
+    law: Law
+    units: str
+    n_indices: int | None = None
+    categories: tuple[Any, ...] | None = None
+    is_probability = False
+    notes: tuple[str, ...] = ()
 
     def check_law(self) -> None:
         """Raise if only the mean of `law` can be trusted."""
 
     def covariance_root(self, kind: str, sample: Sample) -> Array:
-        """Return L with LL' the covariance of `params`.
-
-        `kind` is "model", "HC0" to "HC3", "cluster", or "fitted" for the fit's own matrix.
-        """
+        """Return L with LL' the covariance of `params`, for a `Covariance.kind`."""
+        raise NotImplementedError
 
     def refitter(self) -> Refitter:
         """Return the model in the form that the bootstrap uses."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class Covariance:
-    """A kind of `Model.covariance_root`, its name, and whether it lets rows be correlated."""
+class Use:
+    """What a model is for: the mediator's distribution, or a quantity of the outcome."""
 
-    kind: str
-    name: str
-    clusters: Array | None = None
-    allows_dependence: bool = False
+    is_mediator: bool
+    quantity: str = "mean"
+    time: float | None = None
 
 
-class Fit(Protocol):
-    """A user's fit, on its own rows."""
+class Fit:
+    """A user's fit, on its own rows. Each family's adapter derives from it.
 
-    formula: Formula
-    weights: Array
-    repeats: Array
-    covariance: Covariance
+    Attributes
+    ----------
+    role
+        What messages call the model.
+    weights, repeats
+        Each row's sampling weight, and how many identical rows it stands for.
+    quantities
+        The values of `Use.quantity` that it offers as an outcome.
+    """
 
-    def on_rows(self, rows: Array, sample: Sample, *, is_mediator: bool) -> Model:
-        """Return the model on some of the fit's rows, refitted if any that count are left out."""
+    quantities: tuple[str, ...] = ("mean",)
+
+    def __init__(self, fit: Any, role: str) -> None:
+        self.fit, self.role = fit, role
+        self.formula = self.read_formula()
+        self.weights = self.repeats = np.ones(len(self.formula.rows))
+        self.covariance = self.read_covariance()
+
+    def read_formula(self) -> Formula:
+        """Return the fit's rows, design and response."""
+        return read_formula(self.fit.model, self.role)
+
+    def read_covariance(self) -> Covariance:
+        """Return the covariance that the fit asks for."""
+        return read_covariance(self.fit)
+
+    def on_rows(self, rows: Array, sample: Sample, use: Use) -> Model:
+        """Return the model on some of the fit's rows, refitted if `loses_rows`."""
+        raise NotImplementedError
+
+    def loses_rows(self, rows: Array) -> bool:
+        """Whether any row that counted in the fit is left out."""
+        return len(rows) < int(np.count_nonzero(self.weights * self.repeats))
+
+    def read_offset(self) -> Array:
+        """Return the offset plus the log of the exposure, which statsmodels has already taken."""
+        parts = (getattr(self.fit.model, name, None) for name in ("offset", "exposure"))
+        return sum((part for part in parts if part is not None), np.zeros(len(self.weights)))
+
+    def refuse_as_mediator(self, use: Use, what: str, remedy: str) -> None:
+        """Raise if this model, which is `what`, is to be the mediator's."""
+        if use.is_mediator:
+            raise ModelError(f"{self.role} is {what}, which can only be the outcome. {remedy}")

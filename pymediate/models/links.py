@@ -15,7 +15,7 @@ from pymediate.arrays import Array
 
 
 class Link:
-    """The map from a linear predictor to a mean.
+    """The map from a linear predictor, or several along a first axis, to a mean.
 
     Attributes
     ----------
@@ -25,11 +25,18 @@ class Link:
         Whether `normal_mean` is exact at any number of nodes.
     can_explode
         Whether the mean grows so fast, or has a pole, that its average may be infinite.
+    outputs
+        How many means it gives. Several lie along a new first axis.
     """
 
     floor = -np.inf
     is_closed_form = False
     can_explode = False
+    outputs = 1
+
+    def bind(self, extras: Array) -> "Link":
+        """Return the link at extras[draw, extra], for linear predictors of shape [draw, row]."""
+        return self
 
     def mean(self, eta: Array) -> Array:
         """Return the mean at a linear predictor."""
@@ -41,8 +48,9 @@ class Link:
 
     def normal_mean(self, center: Array, spread: Array, nodes: int) -> Array:
         """Return the expected mean when the linear predictor is normal."""
-        total = np.zeros_like(center)
-        for point, weight in normal_rule(nodes):
+        (point, weight), *others = normal_rule(nodes)
+        total = weight * self.mean(center + point * spread)
+        for point, weight in others:
             total += weight * self.mean(center + point * spread)
         return total
 

@@ -1,16 +1,28 @@
 """Find the adapter for a user's fit."""
 
-from collections.abc import Callable
 from typing import Any
 
+from statsmodels.discrete.discrete_model import MNLogit
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
 from pymediate.errors import ModelError
-from pymediate.models import glm_fit
+from pymediate.models import counts
 from pymediate.models.base import Fit
+from pymediate.models.censored import SurvregFit, TobitFit
+from pymediate.models.fitters.censored import Survreg, Tobit
+from pymediate.models.glm import fit as glm
+from pymediate.models.nominal import NominalFit
+from pymediate.models.ordered import OrderedFit
 
 # By exact class: GEE and GLMGam derive from GLM, and are other models.
-ADAPTERS: dict[type, Callable[[Any, str], Fit]] = dict.fromkeys(
-    glm_fit.MODEL_CLASSES, glm_fit.GlmFit
-)
+ADAPTERS: dict[type, type[Fit]] = {
+    **dict.fromkeys(glm.MODEL_CLASSES, glm.GlmFit),
+    **dict.fromkeys(counts.MODEL_CLASSES, counts.CountFit),
+    OrderedModel: OrderedFit,
+    MNLogit: NominalFit,
+    Tobit: TobitFit,
+    Survreg: SurvregFit,
+}
 
 
 def read_fit(fit: Any, role: str) -> Fit:
@@ -29,9 +41,8 @@ def read_fit(fit: Any, role: str) -> Fit:
             f"{role} is a {type(fit.model).__name__} model, which is not supported. "
             f"Use one of {', '.join(kind.__name__ for kind in ADAPTERS)}."
         )
-    if any(hasattr(fit, mark) for mark in ("trimmed", "constraints")) or not hasattr(
-        fit, "cov_type"
-    ):
+    is_restricted = any(hasattr(fit, mark) for mark in ("trimmed", "constraints"))
+    if is_restricted or not hasattr(fit, "cov_params"):
         raise ModelError(
             f"{role} is a regularized or constrained fit, whose sampling error is not that of "
             "maximum likelihood. Fit it with .fit()."

@@ -30,7 +30,7 @@ _PLOTTED_EFFECTS = {"indirect": "acme", "direct": "ade", "total": "total"}
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """Arrays whose last axis follows `EFFECTS`, and whether a few extreme draws rule their means."""
+    """Arrays that end in [output, effect], and whether extreme draws rule their means."""
 
     estimate: Array
     std_error: Array
@@ -51,15 +51,17 @@ class _Field(Generic[T]):
         return self if result is None else self._read(result._estimates)  # type: ignore[return-value]
 
 
-def _fields(
-    name: str,
-) -> tuple[_Field[float], _Field[tuple[float, float]], _Field[float], _Field[Array]]:
-    k = list(EFFECTS).index(name)
+def _fields(name: str) -> tuple[_Field[Any], _Field[tuple[Any, Any]], _Field[Any], _Field[Array]]:
+    def read(values: Array) -> Any:
+        picked = values[..., list(EFFECTS).index(name)]
+        picked = picked[..., 0] if picked.shape[-1] == 1 else picked
+        return picked.copy() if picked.ndim else float(picked)
+
     return (
-        _Field(lambda e: float(e.estimate[k])),
-        _Field(lambda e: (float(e.conf_low[k]), float(e.conf_high[k]))),
-        _Field(lambda e: float(e.p_value[k])),
-        _Field(lambda e: e.draws[:, k].copy()),
+        _Field(lambda e: read(e.estimate)),
+        _Field(lambda e: (read(e.conf_low), read(e.conf_high))),
+        _Field(lambda e: read(e.p_value)),
+        _Field(lambda e: read(e.draws)),
     )
 
 
@@ -69,7 +71,8 @@ class MediationResult:
 
     R's fields are `d0`, `d1`, `d_avg` (ACME), `z0`, `z1`, `z_avg` (ADE), `n0`, `n1`, `n_avg`
     (proportion mediated) and `tau_coef` (total). Each has an interval, a p-value and draws, as
-    in `d0_ci`, `d0_p`, `d0_sims` and `tau_ci`.
+    in `d0_ci`, `d0_p`, `d0_sims` and `tau_ci`. For an ordered or nominal outcome they are
+    arrays whose last axis follows `categories`.
 
     Attributes
     ----------
@@ -93,6 +96,7 @@ class MediationResult:
     mediator: str
     outcome: str
     units: str
+    categories: tuple[Any, ...] | None
     control_value: Any
     treat_value: Any
     interaction: bool
@@ -125,7 +129,12 @@ class MediationResult:
     @property
     def draws(self) -> pd.DataFrame:
         """The draws, with a column under R's name for each row of `tidy()`."""
-        return pd.DataFrame(self._estimates.draws, columns=list(EFFECTS), copy=True)
+        draws, columns = self._estimates.draws.swapaxes(1, 2), pd.Index(list(EFFECTS))
+        if self.categories is not None:
+            columns = pd.MultiIndex.from_product(
+                [columns, self.categories], names=[None, "category"]
+            )
+        return pd.DataFrame(draws.reshape(len(draws), -1), columns=columns, copy=True)
 
     @property
     def covariates(self) -> dict[str, Any]:
@@ -146,6 +155,8 @@ class MediationResult:
                 "A few extreme draws would rule their mean, so the estimates are those at the "
                 "fitted coefficients, and the standard errors come from the central 68% of draws."
             )
+        if self.categories is not None:
+            return tuple(notes)
         if self.tau_ci[0] <= 0 <= self.tau_ci[1]:
             notes.append(
                 "The proportion mediated is unstable, because the interval of the total effect "
@@ -159,28 +170,24 @@ class MediationResult:
         return tuple(notes)
 
     def tidy(self) -> pd.DataFrame:
-        """Return a row for each effect and arm. `std_error` is the draws' standard deviation."""
-        estimates = self._estimates
-        return pd.DataFrame(
-            {
-                "effect": [effect for effect, _ in EFFECTS.values()],
-                "arm": [arm for _, arm in EFFECTS.values()],
-                "estimate": estimates.estimate,
-                "std_error": estimates.std_error,
-                "conf_low": estimates.conf_low,
-                "conf_high": estimates.conf_high,
-                "p_value": estimates.p_value,
-            }
-        )
+        """Return a row for each effect and arm, and for each category if the outcome has them."""
+        numbers = ("estimate", "std_error", "conf_low", "conf_high", "p_value")
+        labels = list(EFFECTS.values()) * len(self._estimates.estimate)
+        table = pd.DataFrame(labels, columns=["effect", "arm"])
+        if self.categories is not None:
+            table["category"] = [label for label in self.categories for _ in EFFECTS]
+        return table.assign(**{name: getattr(self._estimates, name).flatten() for name in numbers})
 
     def summary(self) -> Summary:
         """Return R's table, with the contrast, units, sample and method."""
-        table = (
-            self.tidy().set_axis(list(EFFECTS)).loc[_FOUR_ROWS if self.arms_agree else _TEN_ROWS]
-        )
+        table, shown = self.tidy(), _FOUR_ROWS if self.arms_agree else _TEN_ROWS
+        names = list(EFFECTS) * (len(table) // len(EFFECTS))
+        table = table.set_axis(names).loc[shown if self.categories is None else shown[:5]]
         labels = [
-            _NAMES[effect] + ("" if self.arms_agree or effect == "total" else f" ({arm})")
-            for effect, arm in zip(table["effect"], table["arm"], strict=True)
+            _NAMES[row["effect"]]
+            + ("" if self.arms_agree or row["effect"] == "total" else f" ({row['arm']})")
+            + ("" if self.categories is None else f": Pr({self.outcome} = {row['category']})")
+            for row in table.to_dict("records")
         ]
         return summarize(
             "Causal Mediation Analysis",

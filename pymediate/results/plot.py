@@ -18,15 +18,24 @@ def plot_effects(
     """Plot rows of a `tidy()` table. As in R, control-arm effects are open and dotted."""
     import matplotlib.pyplot as plt
 
+    has_categories = "category" in table
+    lines = [
+        (f"{_LABELS[effect]}: {category}" if has_categories else _LABELS[effect], effect, rows)
+        for effect in effects
+        for category, rows in table[table["effect"] == effect].groupby(
+            "category" if has_categories else "effect", sort=False
+        )
+    ]
     if ax is None:
-        _, ax = plt.subplots(figsize=(6, 1.1 + 0.7 * len(effects)), layout="constrained")
+        height = 1.1 + len(lines) * (0.45 if has_categories else 0.7)
+        _, ax = plt.subplots(figsize=(6, height), layout="constrained")
     ink, markers = plt.rcParams["text.color"], {}
     ax.axvline(0, color="0.6", linestyle="--", linewidth=0.8, zorder=1)
-    for height, effect in enumerate(effects):
+    for position, (_, effect, rows) in enumerate(lines):
         shown = ["average"] if effect == "total" else arms
         for k, arm in enumerate(shown):
-            row = table[(table["effect"] == effect) & (table["arm"] == arm)].iloc[0]
-            y, is_control = height + _ARM_GAP * (k - (len(shown) - 1) / 2), arm == "control"
+            row = rows[rows["arm"] == arm].iloc[0]
+            y, is_control = position + _ARM_GAP * (k - (len(shown) - 1) / 2), arm == "control"
             limits = [row["conf_low"], row["conf_high"]]
             ax.plot(limits, [y, y], color=ink, linewidth=1.4, linestyle=":" if is_control else "-")
             (marker,) = ax.plot(
@@ -38,8 +47,8 @@ def plot_effects(
             )
             if arm != "average":
                 markers[f"{arm.capitalize()} arm"] = marker
-    ax.set_yticks(range(len(effects)), [_LABELS[effect] for effect in effects])
-    ax.set_ylim(len(effects) - 0.5, -0.5)
+    ax.set_yticks(range(len(lines)), [line[0] for line in lines], parse_math=False, usetex=False)
+    ax.set_ylim(len(lines) - 0.5, -0.5)
     ax.set_xlabel(label, parse_math=False, usetex=False)
     ax.spines[["top", "right", "left"]].set_visible(False)
     ax.tick_params(axis="y", length=0)

@@ -8,15 +8,16 @@ from pymediate.arrays import Array, symmetric_root, triangular_root
 from pymediate.design.aliasing import dependent_columns, independent_columns
 from pymediate.design.matrix import Design
 from pymediate.errors import ModelError
-from pymediate.models.base import Law
-from pymediate.models.newton import Likelihood, NewtonRefitter
+from pymediate.models.base import Model
+from pymediate.models.covariance import check_enough_rows, check_finite, residual_factor
+from pymediate.models.glm.newton import Likelihood, NewtonRefitter
 from pymediate.sampling import Sample
 
 # In standard errors: how far from the maximum an optimizer may have stopped.
 _CONVERGED = 0.05
 
 
-class GeneralizedLinearModel:
+class GeneralizedLinearModel(Model):
     """The `Model` behind OLS, WLS, GLM, Logit, Probit and Poisson fits.
 
     Parameters
@@ -56,25 +57,18 @@ class GeneralizedLinearModel:
         self._fitted_covariance = fitted_covariance
         self._columns, root = independent_columns(design)
         self._df = sample.size - len(self._columns)
-        if self._df < 1:
-            raise ModelError(
-                f"{design.role} has {len(self._columns)} coefficients and only {sample.size} "
-                "rows, which leaves nothing to estimate its error from. Use fewer terms."
-            )
+        check_enough_rows(design.role, len(self._columns), sample)
         is_unweighted = likelihood.is_linear and bool((sample.mass == 1).all())
         self._move_to(coefficients, root if is_unweighted else None)
         if needs_refit or len(self._columns) < len(coefficients):
             steps, _, _ = self.refitter().solve(sample.repeats[None], tolerance=1e-8)
             self._move_to(coefficients + self._basis @ steps[0])
         self._check_maximum()
+        self.law = self._family.law(self.link, self.observed)
+        self.is_probability = self._family.support == "binary"
         self.params = self._coefficients
         if is_mediator:
             self.params = np.append(self._coefficients, self._log_dispersion(1.0))
-
-    @property
-    def law(self) -> Law:
-        """The distribution of the response."""
-        return self._family
 
     def check_law(self) -> None:
         """Raise if only the mean of `law` can be trusted."""
@@ -216,15 +210,12 @@ class GeneralizedLinearModel:
         """Return each row's whitened influence, with the corrections of R's sandwich package."""
         rows = self.design.matrix @ self._basis
         residual = self._prior * self._score / self._scale**0.5
-        if kind in ("HC2", "HC3"):
-            room = 1 - self._prior * self._information * np.einsum("ik,ik->i", rows, rows)
-            inflated = residual / room ** (0.5 if kind == "HC2" else 1)
-            # A row with a coefficient to itself has no residual (R gives NaN), so the model's
-            # variance stands in.
-            residual = np.where(room > 1e-9, inflated, self._prior * np.sqrt(self._information))
-        elif kind == "HC1":
-            residual *= np.sqrt(sample.size / self._df)
-        elif kind == "cluster" and self._is_least_squares:
+        leverage = self._prior * self._information * np.einsum("ik,ik->i", rows, rows)
+        residual *= residual_factor(kind, leverage, sample, rows.shape[1])
+        # A row with a coefficient to itself has no residual (R gives NaN), so the model's
+        # variance stands in.
+        residual = np.where(np.isnan(residual), self._prior * np.sqrt(self._information), residual)
+        if kind == "cluster" and self._is_least_squares:
             residual *= np.sqrt((sample.size - 1) / self._df)
         rows *= residual[:, None]
         return rows
@@ -232,13 +223,8 @@ class GeneralizedLinearModel:
     def _whitened_own(self) -> Array:
         weights = self._sample.repeats * self._prior * self._information
         whiten = (self.design.matrix @ self._basis).T @ (self.design.matrix * weights[:, None])
-        own: Array = whiten @ self._fitted_covariance() @ whiten.T / self._scale
-        if not np.isfinite(own).all():
-            raise ModelError(
-                f"The covariance matrix of {self.design.role} is not finite. "
-                "Fit it with another cov_type, or pass robust_se or cluster."
-            )
-        return own
+        own = check_finite(self._fitted_covariance(), self.design.role)
+        return whiten @ own @ whiten.T / self._scale
 
 
 def not_converged(role: str) -> ModelError:

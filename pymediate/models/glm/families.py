@@ -1,15 +1,19 @@
 """The exponential families: what fitting needs of them, and their law as a mediator."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import special
 
 from pymediate.arrays import Array
-from pymediate.models import links
-from pymediate.models.base import Support
+from pymediate.models import laws, links
+from pymediate.models.laws import Law, Statistics, Support, from_logs
 
 
 class Family:
-    """A response distribution. The methods that a mediator needs are those of `Law`.
+    """A response distribution.
+
+    Up to terms without y, its log density is `log_base(y) - deviance(y, mean) / (2 * dispersion)`.
 
     Attributes
     ----------
@@ -41,6 +45,11 @@ class Family:
     def log_base(self, y: Array) -> Array:
         return np.zeros_like(y)
 
+    def law(self, link: links.Link, observed: Array) -> Law:
+        """Return the distribution of a mediator of this family."""
+        least_mean = -np.inf if self.support == "real" else 1e-4 * float(observed.mean())
+        return ExponentialLaw(self, link, self.support, least_mean)
+
     def misfit(self, y: Array, mean: Array) -> Array:
         """Return the quantity whose average over rows determines the dispersion."""
         return (y - mean) ** 2 / self.variance(mean)
@@ -48,6 +57,35 @@ class Family:
     def dispersion(self, mean_misfit: Array, n_over_df: Array) -> Array:
         """Return the dispersion of a mediator. It is Pearson's, as in R."""
         return mean_misfit * n_over_df
+
+
+@dataclass(frozen=True)
+class ExponentialLaw(Law):
+    """A family's distribution about its mean, which a draw cannot take below `least_mean`."""
+
+    family: Family
+    link: links.Link
+    support: Support
+    least_mean: float
+
+    def center(self, eta: Array) -> Array:
+        return np.maximum(self.link.mean(eta), self.least_mean)
+
+    def window(self, center: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
+        return self.family.window(center, dispersion, reach)
+
+    def statistics(self, points: Array, log_widths: Array, center: Array) -> Statistics:
+        family, log_base = self.family, self.family.log_base(points) + log_widths
+        half_deviance = family.deviance(points, center) / 2
+        return family.canonical(center), points - center, half_deviance, log_base - log_base.max(0)
+
+    def weights(self, statistics: Statistics, eta: Array, dispersion: Array) -> Array:
+        canonical, departure, half_deviance, log_base = statistics
+        weights = (self.family.canonical(self.center(eta)) - canonical)[:, None] * departure
+        weights -= half_deviance
+        weights *= 1 / dispersion[:, None]
+        weights += log_base
+        return from_logs(weights)
 
 
 class Gaussian(Family):
@@ -102,6 +140,31 @@ class Poisson(Family):
 
     def log_base(self, y: Array) -> Array:
         return special.xlogy(y, y) - y - special.gammaln(y + 1)
+
+
+class NegativeBinomial(Family):
+    """A count whose `alpha` was given to the fit, and so is not estimated."""
+
+    name = "negative binomial"
+    support = "counts"
+    has_dispersion = False
+
+    def __init__(self, alpha: float) -> None:
+        self.alpha = alpha
+
+    def variance(self, mean: Array) -> Array:
+        return mean + self.alpha * mean**2
+
+    def law(self, link: links.Link, observed: Array) -> Law:
+        return _KnownAlpha(link, alpha=self.alpha)
+
+
+@dataclass(frozen=True)
+class _KnownAlpha(laws.NegativeBinomial):
+    alpha: float = 1.0
+
+    def dispersion(self, extras: Array) -> Array:
+        return np.full((len(extras), 1), self.alpha, dtype=extras.dtype)
 
 
 class Gamma(Family):

@@ -2,7 +2,8 @@
 suppressMessages(library(mediation))
 
 oracle_versions <- function() {
-  packages <- c("base", "mediation", "sandwich", "boot", "MASS")
+  others <- c("lme4", "mgcv", "nnet", "pscl", "quantreg", "survival", "timereg")
+  packages <- c("base", "mediation", "sandwich", "boot", "MASS", others)
   versions <- vapply(packages, function(name) format(packageVersion(name)), "")
   setNames(versions, c("R", packages[-1]))
 }
@@ -13,12 +14,14 @@ oracle_dataset <- function(name) {
   droplevels(found[[name]])
 }
 
-# `family` is "lm", or an R family with a link. The data goes into the call itself, because
-# mediate() evaluates that call again when it resamples.
+# `family` is "lm", an R family with a link, or the name of a `fit_` function of another script.
+# The data goes into the call itself, because mediate() evaluates that call again to resample.
 oracle_fit <- function(data, formula, family, link, weights = "", precise = TRUE) {
   arguments <- list(formula = as.formula(formula, env = globalenv()), data = data)
   if (nzchar(weights)) arguments$weights <- as.name(weights)
   if (family == "lm") return(do.call("lm", arguments))
+  fitter <- get0(paste0("fit_", family))
+  if (!is.null(fitter)) return(fitter(arguments, link))
   arguments$family <- do.call(family, list(link = link))
   if (precise) arguments$control <- glm.control(epsilon = 1e-15, maxit = 200)
   # R cannot start these links by itself. It begins from a constant mean.
@@ -28,20 +31,25 @@ oracle_fit <- function(data, formula, family, link, weights = "", precise = TRUE
   suppressWarnings(do.call("glm", arguments))
 }
 
-oracle_covariances <- function(fit, cluster) {
+oracle_covariances <- function(fit, data, cluster) {
   types <- c("HC0", "HC1", "HC2", "HC3")
   robust <- lapply(setNames(types, types), function(type) sandwich::vcovHC(fit, type = type))
-  c(list(model = vcov(fit), cluster = sandwich::vcovCL(fit, cluster = cluster)), robust)
+  clustered <- sandwich::vcovCL(fit, cluster = data[[cluster]])
+  c(list(coefficients = coef(fit), model = vcov(fit), cluster = clustered), robust)
 }
 
 oracle_mediate <- function(model_m, model_y, seed, ...) {
   set.seed(seed)
   result <- suppressWarnings(suppressMessages(mediate(model_m, model_y, ...)))
-  effects <- c("d0", "d1", "z0", "z1", "tau", "n0", "n1")
-  list(
-    estimate = setNames(unlist(result[sub("tau", "tau.coef", effects)]), effects),
-    draws = lapply(setNames(paste0(effects, ".sims"), effects), function(f) c(result[[f]]))
-  )
+  answer <- list()
+  for (effect in c("d0", "d1", "z0", "z1", "tau", "n0", "n1")) {
+    # An ordered outcome has a column of draws for each category, and no proportions.
+    estimate <- result[[sub("tau", "tau.coef", effect)]]
+    if (is.null(estimate)) next
+    draws <- matrix(result[[paste0(effect, ".sims")]], ncol = length(estimate))
+    answer[[effect]] <- c(estimate, apply(draws, 2, sd), colMeans(scale(draws)^4))
+  }
+  answer
 }
 
 # Efron's interval from boot.ci, on given resamples and leave-one-out estimates.
@@ -50,12 +58,12 @@ oracle_bca <- function(estimate, draws, left_out, level) {
   influence <- (length(left_out) - 1) * (mean(left_out) - left_out)
   interval <- boot::boot.ci(resamples, conf = level, type = "bca", L = influence)$bca
   # The ranks at which it reads the draws, as shares. It interpolates between them in its own way.
-  interval[2:3] / (length(draws) + 1)
+  list(shares = interval[2:3] / (length(draws) + 1))
 }
 
 # A mediator of each kind, and an outcome of each kind for each mediator. Means stay well inside
 # their ranges, so that every link gives a valid fit.
-oracle_simulate <- function(n = 300) {
+simulate_glm <- function(n = 300) {
   set.seed(1)
   data <- data.frame(t = rbinom(n, 1, 0.5), x = runif(n, -1, 1), w = runif(n, 0.5, 2))
   data$school <- sample(30, n, replace = TRUE)

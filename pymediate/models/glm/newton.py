@@ -1,22 +1,18 @@
 """Refit a generalized linear model on many resamples at once."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
-from pymediate.arrays import Array, chunks, spread_evenly
-from pymediate.models.families import Family, Gaussian
+from pymediate.arrays import Array
+from pymediate.models.glm.families import Family, Gaussian
+from pymediate.models.information import Information, free_direction
+from pymediate.models.likelihood.surface import is_sound
 from pymediate.models.links import Identity, Link
 
 _MOST_STEPS = 60
 # In standard errors. The step that passes this test is still taken.
 _STEP_TOLERANCE = 1e-3
-# Information is the identity on the full sample, so these are shares of it.
-_SINGLE_RIDGE, _DOUBLE_RIDGE = 2e-6, 1e-12
-_LITTLE_INFORMATION = 2e-3
-_NO_INFORMATION = 1e-4
-_MOST_STORED_PRODUCTS = 2**24
 _TINY = 1e-16
 
 
@@ -83,13 +79,7 @@ class NewtonRefitter:
         self._start_scores = rows * (prior * score)[:, None]
         self._start_information = (prior * information).astype(np.float32)
         self._start_misfit = prior * score**2
-        # Information only shapes a step, so single precision costs a millionth of that step.
-        self._single = rows.astype(np.float32)
-        first, second = np.triu_indices(rows.shape[1])
-        self._products = None
-        if len(rows) * len(first) <= _MOST_STORED_PRODUCTS:
-            columns = np.ascontiguousarray(self._single.T)
-            self._products = (columns[first] * columns[second]).T
+        self._information = Information(rows)
 
     @property
     def cost(self) -> float:
@@ -128,8 +118,7 @@ class NewtonRefitter:
                 # A row that was not drawn is free to have an impossible mean.
                 residual[weights == 0] = information[weights == 0] = 0
                 score = (weights * residual) @ self._rows
-            # A step overshot if the likelihood now falls along it nearly as fast as it rose.
-            sound = np.einsum("dk,dk->d", step[active], score) >= -0.7 * gain[active]
+            sound = is_sound(np.einsum("dk,dk->d", step[active], score), gain[active])
             sound |= np.isfinite(score).all(axis=1) & (gain[active] < 1e-20 * self._dispersion)
             back, ahead = active[~sound], active[sound]
             step[back] /= 2
@@ -151,20 +140,8 @@ class NewtonRefitter:
 
     def _step(self, weights: Array, score: Array) -> tuple[Array, Array]:
         """Return the step, and one standard error along any direction that has no information."""
-        information = self._gram(weights.astype(np.float32, copy=False)).astype(float)
-        step, probe = _solve(information, score, _SINGLE_RIDGE)
-        # Where little information is left, as without an outlier, single precision is too coarse.
-        for k in np.flatnonzero(np.linalg.norm(probe, axis=1) > 1 / _LITTLE_INFORMATION):
-            exact = _weighted_gram(self._rows, weights[k].astype(float))
-            step[k], probe[k] = _solve(exact[None], score[k, None], _DOUBLE_RIDGE)
-        size = np.linalg.norm(probe, axis=1, keepdims=True)
-        return step, np.where(size > 1 / _NO_INFORMATION, self._dispersion**0.5 * probe / size, 0)
-
-    def _gram(self, weights: Array) -> Array:
-        if self._products is not None:
-            return np.take(weights @ self._products, _unpacking(self._rows.shape[1]), axis=1)
-        grams = [_weighted_gram(self._single, row_weights) for row_weights in weights]
-        return np.reshape(grams, (-1, self._rows.shape[1], self._rows.shape[1]))
+        step, probe = self._information.solve(weights, score)
+        return step, self._dispersion**0.5 * free_direction(probe)
 
     def _log_dispersion(self, counts: Array, steps: Array, gain: Array) -> Array:
         likelihood, family = self._likelihood, self._likelihood.family
@@ -179,31 +156,3 @@ class NewtonRefitter:
         size = counts.sum(axis=1)
         n_over_df = size / (size - steps.shape[1])
         return np.log(family.dispersion(misfit / (counts @ self._prior), n_over_df))
-
-
-def _solve(information: Array, score: Array, ridge: float) -> tuple[Array, Array]:
-    """Solve for the step, and for a fixed vector: one step of inverse iteration."""
-    width = score.shape[1]
-    information.reshape(-1, width * width)[:, :: width + 1] += ridge
-    sides = np.empty((*score.shape, 2))
-    sides[..., 0], sides[..., 1] = score, 0.5 + spread_evenly(width)
-    solution = np.linalg.solve(information, sides)
-    return solution[..., 0], solution[..., 1]
-
-
-def _weighted_gram(rows: Array, weights: Array) -> Array:
-    gram = np.zeros((rows.shape[1], rows.shape[1]))
-    for part in chunks(len(rows), 4096):
-        drawn = np.flatnonzero(weights[part])
-        scaled = rows[part][drawn] * np.sqrt(weights[part][drawn, None])
-        gram += scaled.T @ scaled
-    return gram
-
-
-@cache
-def _unpacking(width: int) -> Array:
-    """Return where each entry of a symmetric matrix lies in its packed upper triangle."""
-    first, second = np.triu_indices(width)
-    positions = np.empty((width, width), dtype=int)
-    positions[first, second] = positions[second, first] = np.arange(len(first))
-    return positions

@@ -1,0 +1,1 @@
+"""Regressions that statsmodels lacks, built on its base classes."""

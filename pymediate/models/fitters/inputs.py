@@ -1,0 +1,57 @@
+"""The arguments that the fitters share."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymediate.arrays import Array
+from pymediate.errors import ArgumentError, DataError, listing, suggestion
+
+# For `from_formula` inside a public fitter: the formula sees the names of that fitter's caller.
+CALLER = 2
+
+
+def read_numbers(argument: str, given: Any, data: Any) -> Array:
+    """Return a column of `data` by name, or a vector for its rows, with NaN where it is missing."""
+    if isinstance(given, str):
+        if given not in data:
+            raise ArgumentError(
+                f"{argument} names {given!r}, which is not a column of the data. "
+                f"{suggestion(given, getattr(data, 'columns', data))}"
+            )
+        given = data[given]
+    elif isinstance(given, pd.Series) and not given.index.equals(
+        getattr(data, "index", given.index)
+    ):
+        raise ArgumentError(f"{argument} has another index than the data. Pass a column's name.")
+    values = pd.Series(given.to_list() if hasattr(given, "to_list") else given)
+    if len(values) != len(data[next(iter(getattr(data, "columns", data)))]):
+        raise ArgumentError(f"{argument} has {len(values)} values. Pass one for each row.")
+    try:
+        return np.array(values.astype("Float64").to_numpy(dtype=float, na_value=np.nan))
+    except (TypeError, ValueError) as error:
+        raise DataError(
+            f"{argument} must hold numbers or truth values, and holds {listing(values.unique())}. "
+            'Recode it, as in data["status"] == "dead".'
+        ) from error
+
+
+def read_event(event: Any, data: Any) -> Array:
+    """Return 1 where the event was seen and 0 where the time is censored."""
+    values = read_numbers("event", event, data)
+    seen = np.unique(values[~np.isnan(values)])
+    if not np.isin(seen, (0, 1)).all() or 1 not in seen:
+        raise DataError(
+            "event must be 1 or True where the event was seen and 0 or False where the time is "
+            f"censored, with at least one event; it holds {listing(seen.tolist())}. Recode it."
+        )
+    return values
+
+
+def read_weights(weights: Any, data: Any) -> Array:
+    """Return sampling weights."""
+    values = read_numbers("weights", weights, data)
+    if (values < 0).any() or np.isinf(values).any():
+        raise DataError("Some weights are negative or infinite. Pass weights from zero up.")
+    return values

@@ -1,0 +1,1 @@
+"""Generalized linear models: OLS, WLS, GLM, Logit, Probit and Poisson fits."""

@@ -1,0 +1,109 @@
+"""A mediator's distribution given its linear indices, in the form that integration needs."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy import special, stats
+
+from pymediate.arrays import Array
+from pymediate.models.links import Link, Log
+
+Support: TypeAlias = Literal["binary", "finite", "counts", "positive", "real"]
+Statistics: TypeAlias = tuple[Array, ...]
+
+
+class Law:
+    """A distribution that moves with a center and widens with a dispersion.
+
+    A binary or finite law needs none of the methods: the model's link gives its probabilities.
+    A law with real support is normal.
+
+    Attributes
+    ----------
+    atoms
+        Responses with a probability of their own, which come first among the nodes.
+    """
+
+    support: Support
+    atoms: tuple[float, ...] = ()
+
+    def center(self, eta: Array) -> Array:
+        """Return center[draw, row]."""
+        raise NotImplementedError
+
+    def dispersion(self, extras: Array) -> Array:
+        """Return dispersion[draw, 1] from the parameters that follow the coefficients."""
+        return np.exp(extras[:, :1])
+
+    def window(self, center: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
+        """Return limits beyond which lies about as little as beyond `reach` normal deviates."""
+        raise NotImplementedError
+
+    def statistics(self, points: Array, log_widths: Array, center: Array) -> Statistics:
+        """Return what `weights` needs of points[node, row], which lie about a fitted `center`."""
+        raise NotImplementedError
+
+    def weights(self, statistics: Statistics, eta: Array, dispersion: Array) -> Array:
+        """Return weights[draw, node, row], in proportion to each node's probability."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Finite(Law):
+    """A mediator with the responses 0, 1, ..., one for each of its categories."""
+
+    support: Support = "finite"
+
+
+def from_logs(log_weights: Array) -> Array:
+    """Turn log weights[draw, node, row] into weights, in place and without overflow."""
+    log_weights -= log_weights.max(axis=1, keepdims=True)
+    return np.exp(log_weights, out=log_weights)
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Law):
+    """A count with variance mean + alpha * mean ** 2. Its one extra is the root of alpha.
+
+    On that scale a Poisson count, at zero, is an ordinary value and not a limit.
+    """
+
+    link: Link = Log()  # noqa: RUF009
+    support: Support = "counts"
+
+    def center(self, eta: Array) -> Array:
+        return np.maximum(self.link.mean(eta), 1e-8)
+
+    def dispersion(self, extras: Array) -> Array:
+        return alpha_from_root(extras[:, :1])
+
+    def window(self, center: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
+        # Quantiles are slow and rise with the mean, so they are read off a ladder of means.
+        ladder = np.geomspace(center.min(), center.max() * 1.001, 64)
+        law, tail = (
+            stats.nbinom(1 / dispersion, 1 / (1 + dispersion * ladder)),
+            special.ndtr(-reach),
+        )
+        above = np.searchsorted(ladder, center)
+        low, high = np.asarray(law.ppf(tail)), np.asarray(law.isf(max(tail, 1e-15)))
+        return low[np.maximum(above - 1, 0)], high[above]
+
+    def statistics(self, points: Array, log_widths: Array, center: Array) -> Statistics:
+        counts, positions = np.unique(points.astype(int), return_inverse=True)
+        return points - center, counts, positions.reshape(points.shape)
+
+    def weights(self, statistics: Statistics, eta: Array, dispersion: Array) -> Array:
+        departure, counts, positions = statistics
+        size = 1 / dispersion.astype(float)
+        table = special.gammaln(counts + size) - special.gammaln(size) - special.gammaln(counts + 1)
+        table -= counts * np.log1p(size)
+        mean = self.center(eta)
+        weights = np.log(mean * (1 + dispersion) / (1 + dispersion * mean))[:, None] * departure
+        weights += table.astype(weights.dtype).take(positions, axis=1)
+        return from_logs(weights)
+
+
+def alpha_from_root(root: Array) -> Array:
+    """Return a negative binomial's alpha, kept where its Gamma functions have digits to spare."""
+    return root**2 + 1e-6

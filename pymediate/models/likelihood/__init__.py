@@ -1,0 +1,1 @@
+"""Maximum likelihood for any model whose parameters are linear indices and a few extras."""
