@@ -106,5 +106,11 @@ def load(name: str) -> tuple[pd.DataFrame, list[str]]:
         time=np.exp(0.5 * eta) * rng.weibull(2, n),
         seen=(rng.uniform(size=n) < 0.7).astype(int),
         group=rng.integers(max(n // 20, 2), size=n),
+        grade=pd.cut(
+            eta + rng.normal(size=n), [-np.inf, -0.5, 0.5, 1.5, np.inf], labels=list("abcd")
+        ),
+        count=rng.poisson(np.exp(0.7 + 0.4 * eta) * rng.gamma(4, 0.25, n))
+        * (rng.uniform(size=n) < 0.8),
+        spent=np.maximum(eta + rng.normal(size=n), 0),
     )
     return frame, covariates

@@ -19,13 +19,13 @@ import statsmodels
 from pyprocessmacro import Process
 from statsmodels.stats.mediation import Mediation
 
-from benchmarks import glm
+from benchmarks import glm, likelihood
 from benchmarks.cases import SIMS, Case
 from benchmarks.glm import TARGETS
 from pymediate import mediate
 from r_reference import session
 
-OTHERS = [*glm.CASES]
+OTHERS = [*glm.CASES, *likelihood.CASES]
 # statsmodels' time is in proportion to its draws, and 1000 take it minutes.
 STATSMODELS_SIMS = 20
 
@@ -111,9 +111,10 @@ def main() -> None:
             continue
         (ours, memory), theirs = time_us(case), PEERS[case.peer](case)
         ratio, missed = theirs / ours, " (missed)" * (theirs / ours < case.target)
+        name = case.name + f" ({case.sims} draws)" * (case.sims != SIMS)
         slowest = f"{time_statsmodels(case):.0f} s" if case in TARGETS else ""
         print(
-            f"| {case.name}{f' ({case.sims} draws)' * (case.sims != SIMS)} | {1000 * ours:.1f} ms | {memory:.0f} MB | {case.peer} "
+            f"| {name} | {1000 * ours:.1f} ms | {memory:.0f} MB | {case.peer} "
             f"| {theirs:.2f} s | {ratio:.{ratio < 10:d}f}x | {case.target}x{missed} | {slowest} |",
             flush=True,
         )

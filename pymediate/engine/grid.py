@@ -19,7 +19,7 @@ from pymediate.errors import ModelError
 from pymediate.models.laws import Law, Statistics
 from pymediate.models.links import Identity
 
-_LADDER = tuple(size * 2**k for k in range(12) for size in (8, 12))
+_LADDER = tuple(size * 2**k for k in range(13) for size in (4, 6))
 # Arms share their nodes if that widens no row's window by more than this.
 _SHARED_WIDENING = 1.4
 

@@ -29,7 +29,9 @@ def place_nodes(
     # A few rows cannot do that, and can afford more nodes.
     phase, count = spread_evenly(len(low)), count * max(_ENOUGH_PHASES // len(low), 1)
     if law.support == "counts":
-        count = min(count, int((high - low).max()) + 1)
+        # Skipping counts is only accurate for a bell that stays clear of zero.
+        widest = int((high - low).max()) + 1
+        count = widest if widest <= count * (16 if low.min() == 0 else 1) else count
         stride = np.ceil((high - low + 1) / count)
         points = low + np.floor(phase * stride) + np.arange(count)[:, None] * stride
         points = np.vstack([np.outer(law.atoms, np.ones(len(low))), points])

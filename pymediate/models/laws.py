@@ -90,8 +90,9 @@ class NegativeBinomial(Law):
         return low[np.maximum(above - 1, 0)], high[above]
 
     def statistics(self, points: Array, log_widths: Array, center: Array) -> Statistics:
-        counts, positions = np.unique(points.astype(int), return_inverse=True)
-        return points - center, counts, positions.reshape(points.shape)
+        distinct = points[:, :1] if (points == points[:, :1]).all() else points
+        counts, positions = np.unique(distinct.astype(int), return_inverse=True)
+        return points - center, counts, positions.reshape(distinct.shape)
 
     def weights(self, statistics: Statistics, eta: Array, dispersion: Array) -> Array:
         departure, counts, positions = statistics

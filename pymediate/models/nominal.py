@@ -56,9 +56,9 @@ class NominalFit(Fit):
             np.empty(0),
             sample,
             is_refit=self.loses_rows(rows) or has_unused,
-            fitted_covariance=lambda: np.asarray(self.fit.cov_params())[
-                np.ix_(positions, positions)
-            ],
+            fitted_covariance=None
+            if has_unused
+            else lambda: np.asarray(self.fit.cov_params())[np.ix_(positions, positions)],
         )
         model.link, model.n_indices = _Softmax(len(used)), len(used) - 1
         return describe(model, self, codes, labels)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from pymediate.arrays import Array
 from pymediate.errors import ModelError
@@ -96,8 +96,16 @@ class OrderedFit(Fit):
         all_codes = np.asarray(self.fit.model.endog, dtype=int)
         used, codes = np.unique(all_codes[rows], return_inverse=True)
         check_none_lost(self, len(used), len(np.unique(all_codes)))
+        labels = category_labels(self, rows, codes)
         params, order = np.asarray(self.fit.params, dtype=float), self.formula.order
         cuts = self.fit.model.transform_threshold_params(params)[1:][used[:-1]]
+        # An unused category sends the optimizer after an infinite threshold, so start afresh.
+        has_unused = len(used) < self.fit.model.k_levels
+        if has_unused or not np.isfinite(cuts).all():
+            params, cuts = (
+                np.zeros_like(params),
+                special.ndtri(np.bincount(codes).cumsum()[:-1] / len(codes)),
+            )
         design = self.formula.design.take(rows).with_column("Intercept", np.ones(len(rows)))
         # The intercept is minus the first threshold.
         to_ours = np.eye(len(params))[[*order, *range(len(order), len(params))]]
@@ -109,8 +117,10 @@ class OrderedFit(Fit):
             np.log(np.maximum(np.diff(cuts), 1e-6)),
             sample,
             offset=self.read_offset()[rows],
-            is_refit=self.loses_rows(rows) or len(used) < self.fit.model.k_levels,
-            fitted_covariance=lambda: to_ours @ np.asarray(self.fit.cov_params()) @ to_ours.T,
+            is_refit=self.loses_rows(rows) or has_unused,
+            fitted_covariance=None
+            if has_unused
+            else lambda: to_ours @ np.asarray(self.fit.cov_params()) @ to_ours.T,
         )
         model.link = _CategoryShares(self._distribution, len(used))
-        return describe(model, self, codes, category_labels(self, rows, codes))
+        return describe(model, self, codes, labels)

@@ -41,6 +41,7 @@ class CensoredModel(GenericLikelihoodModel):  # type: ignore[misc]
 
     weights: Array | None = None
     has_scale = True
+    _formula_max_endog = 1
 
     def scores(self, rows: Any = slice(None)) -> CensoredScores:
         """Return the likelihood of some of the rows."""
@@ -111,7 +112,7 @@ class Tobit(CensoredModel):
         if beyond.any():
             raise DataError(
                 f"{beyond.sum()} responses lie outside the limits {self.lower:g} and "
-                f"{self.upper:g}. Pass the right lower and upper (-inf for none), or clip the column."
+                f"{self.upper:g}. Pass the right lower and upper (or inf), or clip the column."
             )
         return CensoredScores(Normal(), observed, at_upper.astype(int) - at_lower)
 

@@ -93,7 +93,11 @@ class LikelihoodModel(Model):
         if kind == "model":
             return to_params
         if kind == "fitted":
-            assert self._fitted_covariance is not None
+            if self._fitted_covariance is None:
+                raise ModelError(
+                    f"The cov_type of {self.design.role} cannot be used, as its response has "
+                    "unused categories. Remove them and fit it again."
+                )
             own, undo = (
                 check_finite(self._fitted_covariance(), self.design.role),
                 np.linalg.pinv(to_params),
