@@ -21,7 +21,10 @@ def ordered(formula: str) -> Side:
 
 
 def nominal(formula: str) -> Side:
-    return replace(ordered(formula), fit=lambda f, data: smf.mnlogit(f, data).fit(disp=False))
+    def fit(formula, data):
+        return smf.mnlogit(formula, data.assign(grade=data["grade"].cat.codes)).fit(disp=False)
+
+    return replace(ordered(formula), fit=fit)
 
 
 def counts(kind: type, formula: str) -> Side:
@@ -44,6 +47,11 @@ TOBIT = Side(
 )
 NEGATIVE_BINOMIAL, INFLATED = sm.NegativeBinomial, sm.ZeroInflatedNegativeBinomialP
 ON_GRADE, ON_COUNT = linear("y ~ treat + grade"), logit("event ~ treat + count")
+BY_CODE = Side(
+    lambda f, data: smf.ols(f, data.assign(grade=data["grade"].cat.codes)).fit(),
+    "y ~ treat + C(grade)",
+    r_formula=ON_GRADE.formula,
+)
 FOR_BOOT = {"options": BOOT, "sims": 500}
 
 CASES = [
@@ -54,7 +62,7 @@ CASES = [
         "nominal mediator, bootstrap (R: ordered)",
         DATA,
         nominal("grade ~ treat"),
-        ON_GRADE,
+        BY_CODE,
         **FOR_BOOT,
     ),
     Case(

@@ -142,7 +142,7 @@ def _overdispersed(eta, rng):
 
 
 def _inflate(simulate):
-    return lambda eta, rng: simulate(eta + 0.3, rng) * (rng.uniform(size=len(eta)) < 0.7)
+    return lambda eta, rng: simulate(eta + 0.7, rng) * (rng.uniform(size=len(eta)) < 0.7)
 
 
 def _poisson(eta, rng):

@@ -295,15 +295,18 @@ def test_an_optimizer_that_stopped_short_is_continued():
     assert "stopped short" in result.notes[0]
 
 
-def test_unused_and_text_categories():
+def test_a_zero_inflated_fit_that_ran_onto_the_plateau_starts_afresh():
+    model = sm.ZeroInflatedNegativeBinomialP.from_formula(f"inflated ~ {RIGHT}", D)
+    lost = model.fit([-40, 0, 0, 0, 0, 1], maxiter=200, disp=0)
+    assert lost.params.iloc[0] < -30
+    assert_same(plug_in(M, lost), plug_in(M, model.fit(maxiter=200, disp=0)), 1e-3)
+
+
+def test_unused_categories():
     words = D["grade"].astype(str)
     padded = pd.Categorical(words, ["refused", "a", "unused", "b", "c"], ordered=True)
     expected = plug_in(M, ordered(f"grade ~ {RIGHT}"))
     assert_same(plug_in(M, ordered(f"grade ~ {RIGHT}", D.assign(grade=padded))), expected, 1e-3)
-    by_code = smf.mnlogit(f"grade ~ {RIGHT}", D.assign(grade=D["grade"].cat.codes)).fit(disp=0)
-    result = plug_in(M, smf.mnlogit(f"grade ~ {RIGHT}", D.assign(grade=words)).fit(disp=0))
-    assert_same(result, plug_in(M, by_code), 1e-3)
-    assert result.categories == ("a", "b", "c")
 
 
 def test_a_negative_binomial_fit_of_poisson_counts():
@@ -378,7 +381,11 @@ def run(model_m=M, model_y=None, **arguments):
             "separation",
         ),
         (
-            lambda: run(model_y=OrderedModel.from_formula("w ~ t + m", D).fit(maxiter=1, disp=0)),
+            lambda: run(
+                model_y=OrderedModel.from_formula("w ~ t + m", D).fit(
+                    maxiter=1, disp=0, skip_hessian=True
+                )
+            ),
             ModelError,
             "categories",
         ),

@@ -6,7 +6,6 @@ needs no formula code, and the mean stays smooth in the parameters even across a
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Self
 
 import numpy as np
@@ -17,7 +16,7 @@ from pymediate.engine.nodes import find_jumps, place_nodes
 from pymediate.engine.problem import Predictor, Problem
 from pymediate.errors import ModelError
 from pymediate.models.laws import Law, Statistics
-from pymediate.models.links import Identity
+from pymediate.models.links import Identity, Link
 
 _LADDER = tuple(size * 2**k for k in range(13) for size in (4, 6))
 # Arms share their nodes if that widens no row's window by more than this.
@@ -31,7 +30,8 @@ class _Nodes:
     Attributes
     ----------
     moving
-        The moving columns of each outcome arm, or of all of them, as [column, node * row].
+        The moving columns of each outcome arm, or of all of them, as [column, node * row], or
+        as [column, node] if all rows share them.
     is_defined
         Where the outcome design has a value. Other nodes get no weight.
     """
@@ -75,21 +75,9 @@ class Grid(Integrand):
                 weight *= is_defined
         totals = [weight.sum(axis=1) for weight in weights]
 
-        @cache
-        def part(node_set: int, arm: int) -> Array:
-            columns = self.node_sets[node_set].moving[arm]
-            return (coefficients @ columns).reshape(*coefficients.shape[:-1], self.points, -1)
-
-        @cache
-        def mean(node_set: int, t: int) -> Array:
-            moving = part(node_set, t % len(self.node_sets[0].moving))
-            if isinstance(link, Identity):
-                return moving
-            means = link.mean((moving + bases[t][..., None, :]).reshape(*moving.shape[:-2], -1))
-            return means.reshape(*means.shape[:-1], self.points, -1)
-
+        means = [self._means(link, bases, coefficients, nodes) for nodes in self.node_sets]
         for t, s in self.scenarios:
-            sums = np.einsum("dji,...dji->...di", weights[s], mean(s % len(self.node_sets), t))
+            sums = np.einsum("dji,...dji->...di", weights[s], means[s % len(means)][t])
             yield sums / totals[s] + (bases[t] if isinstance(link, Identity) else 0)
 
     def undefined(self, params: Array) -> Array:
@@ -98,6 +86,18 @@ class Grid(Integrand):
             weights = self._weights(params[None], arm)[0]
             shares.append(weights.sum(axis=0, where=~self._nodes(arm).is_defined) / weights.sum(0))
         return np.max(shares, axis=0)
+
+    def _means(
+        self, link: Link, bases: list[Array], coefficients: Array, nodes: _Nodes
+    ) -> list[Array]:
+        """Return each arm's mean at the nodes, less its base under an identity link."""
+        shape = (*coefficients.shape[:-1], self.points, -1)
+        parts = [(coefficients @ columns).reshape(shape) for columns in nodes.moving]
+        if isinstance(link, Identity):
+            return parts * (len(bases) // len(parts))
+        if len(parts) == 1:
+            return list(link.means_at(bases, parts[0]))
+        return [next(link.means_at([base], part)) for base, part in zip(bases, parts, strict=True)]
 
     def _nodes(self, arm: int) -> _Nodes:
         return self.node_sets[arm % len(self.node_sets)]
@@ -175,5 +175,8 @@ def _evaluate(problem: Problem, rows: Array, center: Array, points: Array, width
     is_defined = np.all([np.isfinite(columns).all(axis=0) for columns in moving], axis=0)
     for columns in moving:
         columns[:, ~is_defined] = 0
+    by_row = [columns.reshape(len(columns), *shape) for columns in moving]
+    if all((columns == columns[..., :1]).all() for columns in by_row):
+        moving = [np.ascontiguousarray(columns[..., 0]) for columns in by_row]
     statistics = law.statistics(points, np.log(widths), center)
     return _Nodes(statistics, moving, is_defined.reshape(shape))

@@ -86,15 +86,15 @@ class _InflatedLaw(Law):
         return self._count.window(center, dispersion, reach)
 
     def statistics(self, points: Array, log_widths: Array, center: Array) -> Statistics:
-        return self._count.statistics(points[1:], log_widths[1:], center)
+        return self._count.statistics(points, log_widths, center)
 
     def weights(self, statistics: Statistics, eta: Array, dispersion: Array) -> Array:
-        counts, share = (
+        weights, share = (
             self._count.weights(statistics, eta[0], dispersion),
             self.inflation.mean(eta[1]),
         )
-        counts *= ((1 - share) / counts.sum(axis=1))[:, None]
-        return np.concatenate([share[:, None], counts], axis=1)
+        weights[:, 0] = weights[:, 1:].sum(axis=1) * share / np.maximum(1 - share, 1e-7)
+        return weights
 
 
 class CountFit(Fit):
@@ -122,6 +122,15 @@ class CountFit(Fit):
         if main is not model:
             self._inflation = links.Logit() if model.inflation == "logit" else links.Probit()
 
+    def _is_lost(self, params: Array, n_inflation: int) -> bool:
+        """Whether the optimizer ran onto a plateau, as it can whatever the data say."""
+        alpha = params[n_inflation + len(self.formula.order) :]
+        if not np.isfinite(params).all() or (alpha < 0).any():
+            return True
+        return n_inflation > 0 and bool(
+            (self.fit.model.exog_infl @ params[:n_inflation]).max() < -6
+        )
+
     def on_rows(self, rows: Array, sample: Sample, use: Use) -> Model:
         design, order, inflation = self.formula.design, self.formula.order, self._inflation
         params, columns = np.asarray(self.fit.params, dtype=float), [np.arange(len(order))]
@@ -129,8 +138,8 @@ class CountFit(Fit):
         if inflation is not None:
             design, used = add_columns(self.formula, self.fit.model.exog_infl, "exog_infl")
             columns.append(used)
-        if not np.isfinite(params).all():
-            params = np.zeros_like(params)
+        if self._is_lost(params, n_inflation):
+            params = np.where(np.arange(len(params)) < n_inflation + len(order), 0, 0.5)
         # statsmodels has the inflation's coefficients, then the count's, then alpha.
         width, n_linear = design.matrix.shape[1], n_inflation + len(order)
         extras = np.sqrt(np.maximum(params[n_linear:], 1e-3))

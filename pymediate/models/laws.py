@@ -12,6 +12,8 @@ from pymediate.models.links import Link, Log
 Support: TypeAlias = Literal["binary", "finite", "counts", "positive", "real"]
 Statistics: TypeAlias = tuple[Array, ...]
 
+_SMALL_COUNT = 1000
+
 
 class Law:
     """A distribution that moves with a center and widens with a dispersion.
@@ -90,19 +92,25 @@ class NegativeBinomial(Law):
         return low[np.maximum(above - 1, 0)], high[above]
 
     def statistics(self, points: Array, log_widths: Array, center: Array) -> Statistics:
-        distinct = points[:, :1] if (points == points[:, :1]).all() else points
+        is_shared = (points == points[:, :1]).all() and points.max() < _SMALL_COUNT
+        distinct = points[:, :1] if is_shared else points
         counts, positions = np.unique(distinct.astype(int), return_inverse=True)
-        return points - center, counts, positions.reshape(distinct.shape)
+        return distinct - (0 if is_shared else center), counts, positions.reshape(distinct.shape)
 
     def weights(self, statistics: Statistics, eta: Array, dispersion: Array) -> Array:
-        departure, counts, positions = statistics
+        points, counts, positions = statistics
         size = 1 / dispersion.astype(float)
         table = special.gammaln(counts + size) - special.gammaln(size) - special.gammaln(counts + 1)
-        table -= counts * np.log1p(size)
+        table = (table - counts * np.log1p(size)).astype(eta.dtype).take(positions, axis=1)
         mean = self.center(eta)
-        weights = np.log(mean * (1 + dispersion) / (1 + dispersion * mean))[:, None] * departure
-        weights += table.astype(weights.dtype).take(positions, axis=1)
-        return from_logs(weights)
+        tilt = np.log(mean * (1 + dispersion) / (1 + dispersion * mean))
+        if points.shape[1] > 1 or counts.max() >= _SMALL_COUNT:
+            return from_logs(tilt[:, None] * points + table)
+        # All rows share the same small counts, so the log probabilities are one matrix product.
+        log_zero = -np.log1p(dispersion * mean) / dispersion
+        by_node = np.concatenate(np.broadcast_arrays(points, table, np.ones_like(points)), axis=2)
+        logs = by_node @ np.stack([tilt, np.ones_like(tilt), log_zero], axis=1)
+        return np.exp(logs, out=logs)
 
 
 def alpha_from_root(root: Array) -> Array:

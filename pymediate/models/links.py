@@ -3,6 +3,7 @@
 Every method keeps the dtype of its input, so draws can be evaluated in single precision.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -53,6 +54,13 @@ class Link:
         for point, weight in others:
             total += weight * self.mean(center + point * spread)
         return total
+
+    def means_at(self, bases: list[Array], part: Array) -> Iterator[Array]:
+        """Yield mean[draw, node, row] at each base[draw, row] plus part[draw, node, row or 1]."""
+        for base in bases:
+            eta = part + base[..., None, :]
+            mean = self.mean(eta.reshape(*eta.shape[:-2], -1))
+            yield mean.reshape(*mean.shape[:-1], *eta.shape[-2:])
 
     def mirrored(self) -> "Link":
         """Return the link of the opposite event, for a linear predictor of the opposite sign."""
@@ -125,6 +133,15 @@ class Logit(Link):
             odds = np.exp(point * spread)
             total += np.divide(weight * odds, np.add(odds_against, odds, out=part), out=part)
         return total
+
+    def means_at(self, bases: list[Array], part: Array) -> Iterator[Array]:
+        if not -40 < part.min() <= part.max() < 40:
+            yield from super().means_at(bases, part)
+            return
+        odds = np.exp(part)
+        for base in bases:
+            total = odds + np.exp(-base)[:, None]
+            yield np.divide(odds, total, out=total)
 
     def mirrored(self) -> Link:
         return self
