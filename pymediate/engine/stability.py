@@ -8,6 +8,7 @@ no harm as long as they stay beyond the interval's limits.
 from dataclasses import replace
 
 import numpy as np
+from scipy import stats
 
 from pymediate.arrays import Array
 from pymediate.engine.accuracy import contrasts, unsettled
@@ -40,6 +41,8 @@ def check_limits(
     )
     moved = np.where(np.isnan(moved), np.copysign(np.inf, draws - np.median(draws, axis=0)), moved)
     before, after = (np.quantile(d, [tail, 1 - tail], axis=0) for d in (draws, moved))
-    tolerance = _MOST_MOVED * (before[1] - before[0]) + 1e-9 * np.abs(means).min()
+    # An interval that is itself blown up must not excuse a large move.
+    width = np.minimum(before[1] - before[0], 20 * stats.iqr(draws, axis=0))
+    tolerance = _MOST_MOVED * width + 1e-9 * np.abs(means).min()
     if not (np.abs(after - before) <= tolerance).all():
         raise unsettled("for so many draws that the intervals depend on it")
