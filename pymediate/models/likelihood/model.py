@@ -38,6 +38,8 @@ class LikelihoodModel(Model):
         Returns the fit's own covariance matrix, as one of `params`, if it can have one.
     """
 
+    surface_type = Surface
+
     def __init__(
         self,
         design: Design,
@@ -60,7 +62,7 @@ class LikelihoodModel(Model):
         self._basis = block_diag(*bases * copies, np.eye(len(extras)))
         eta = coefficients @ design.matrix.T
         eta[0] += self.offset
-        start = Surface(scores, eta, extras, rows * copies)
+        start = self.surface_type(scores, eta, extras, rows * copies)
         check_enough_rows(design.role, start.width, sample)
         step = self._find_maximum(start)
         (eta, (extras,)) = start.at(step[None])
