@@ -1,0 +1,1 @@
+"""Durations whose baseline hazard is left free: Cox and additive hazards."""

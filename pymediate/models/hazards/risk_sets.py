@@ -1,0 +1,136 @@
+"""Sums over the rows at risk at each time, at a cost that is linear in the rows.
+
+Rows, times and events lie along the first axis. The second holds resamples or covariates.
+"""
+
+import numpy as np
+from scipy import sparse, special
+
+from pymediate.arrays import Array
+from pymediate.models.likelihood.surface import Scores
+
+
+class RiskSets(Scores):
+    """Who is at risk at each of `times`: from `entry` to `time`, both included.
+
+    Under Efron's rule, tied events leave the risk set one after another, in an average order.
+    Under Breslow's, they share it.
+    """
+
+    def __init__(
+        self, times: Array, time: Array, event: Array, entry: Array | None, *, is_efron: bool
+    ) -> None:
+        self.times, self.time, self.event, self.is_efron = times, time, event, is_efron
+        last = np.searchsorted(times, time, "right") - 1
+        self._changes = self._marks(last)
+        if entry is not None:
+            self._changes -= self._marks(np.searchsorted(times, entry) - 1)
+        self.events = self._marks(np.where(event == 1, last, -1))
+        self._changes_by_row, self.events_by_row = self._changes.T.tocsr(), self.events.T.tocsr()
+
+    def at_risk(self, by_row: Array) -> Array:
+        """Return each time's sum over the rows at risk."""
+        return np.cumsum((self._changes @ by_row)[::-1], axis=0)[::-1]
+
+    def while_at_risk(self, by_time: Array) -> Array:
+        """Return each row's sum over the times at which it is at risk."""
+        sums: Array = self._changes_by_row @ np.cumsum(by_time, axis=0)
+        return sums
+
+    def jumps(self, counts: Array, risks: Array) -> tuple[Array, Array | None]:
+        """Return the baseline hazard's jumps, and the part that a tied event is not exposed to.
+
+        `risks` is the counts times the relative hazards. A row drawn twice is tied with itself.
+        """
+        n_events, total = self.events @ counts, self.at_risk(risks)
+        jumps = np.divide(n_events, total, out=np.zeros_like(n_events), where=n_events > 0)
+        if not self.is_efron:
+            return jumps, None
+        tied, spared = np.flatnonzero(n_events > 1), np.zeros_like(jumps)
+        size, leaving = n_events.take(tied), (self.events @ risks).take(tied)
+        # The sum over k < size of 1 / (total - k * leaving / size), in closed form.
+        ratio = np.maximum(total.ravel().take(tied) / leaving, 1) * size
+        harmonic = _harmonic(ratio, size)
+        jumps.put(tied, harmonic * size / leaving)
+        spared.put(tied, (ratio * harmonic - size) / leaving)
+        return jumps, spared
+
+    def residuals(self, counts: Array, risks: Array) -> Array:
+        """Return each row's events less its expected events, over all its copies."""
+        jumps, spared = self.jumps(counts, risks)
+        exposure = self.while_at_risk(jumps)
+        if spared is not None:
+            exposure -= self.events_by_row @ spared
+        exposure *= risks
+        return np.subtract(counts * self.event[:, None], exposure, out=exposure)
+
+    def _marks(self, positions: Array) -> sparse.csr_array:
+        rows = np.flatnonzero(positions >= 0)
+        shape = (len(self.times), len(positions))
+        return sparse.csr_array((np.ones(len(rows)), (positions[rows], rows)), shape=shape)
+
+
+def _harmonic(top: Array, size: Array) -> Array:
+    """Return the sum over k < size of 1 / (top - k)."""
+    sums = 1 / top + 1 / (top - 1)
+    # Most ties are pairs. Far out, a difference of digammas loses its digits and a log has them.
+    more = np.flatnonzero(size > 2)
+    top, size = top[more], size[more]
+    sums[more] = np.log1p(size / (top - size + 0.5))
+    near = top - size < 1e4
+    sums[more[near]] = special.digamma(top[near] + 1) - special.digamma((top - size)[near] + 1)
+    return sums
+
+
+class Events:
+    """The events of one sample, one by one, each with the risk set that it left.
+
+    Attributes
+    ----------
+    position
+        Each event's place among the times.
+    jumps
+        What each event adds to the cumulative baseline hazard.
+    """
+
+    def __init__(self, sets: RiskSets, counts: Array, hazards: Array) -> None:
+        self._sets, self._counts, self._hazards = sets, counts[:, None], hazards[:, None]
+        sizes = np.rint(sets.events @ counts).astype(int)
+        self.position = np.repeat(np.arange(len(sizes)), sizes)
+        order = np.arange(len(self.position))
+        self._share = 1 / sizes[self.position, None]
+        rank = order - (np.cumsum(sizes) - sizes)[self.position]
+        self._gone = rank[:, None] * self._share * sets.is_efron
+        self._by_time = sparse.csr_array(
+            (np.ones(len(order)), (self.position, order)), shape=(len(sizes), len(order))
+        )
+        self.jumps = 1 / self._sums(np.ones((len(counts), 1)))
+
+    def means(self, by_row: Array) -> Array:
+        """Return the mean over each event's risk set, weighted by the hazards."""
+        return self._sums(by_row) * self.jumps
+
+    def observed(self, by_event: Array) -> Array:
+        """Return the value at each row's own event: the mean of tied ones, and 0 if censored."""
+        values: Array = self._sets.events_by_row @ (self._by_time @ (by_event * self._share))
+        return values
+
+    def expected(self, by_event: Array) -> Array:
+        """Return each row's sum of the values, weighted by its chance of having each event."""
+        sets, values = self._sets, by_event * self.jumps
+        sums = sets.while_at_risk(self._by_time @ values)
+        sums -= sets.events_by_row @ (self._by_time @ (values * self._gone))
+        return sums * self._hazards
+
+    def martingale(self, by_event: Array) -> Array:
+        """Return each row's integral of the values over its martingale residual."""
+        return self.observed(by_event) - self.expected(by_event)
+
+    def score_residuals(self, rows: Array) -> Array:
+        """Return each row's integral of its departure from the risk set's mean."""
+        return rows * self.martingale(np.ones((1, 1))) - self.martingale(self.means(rows))
+
+    def _sums(self, by_row: Array) -> Array:
+        values, at = by_row * (self._counts * self._hazards), self.position
+        sums: Array = self._sets.at_risk(values)[at] - self._gone * (self._sets.events @ values)[at]
+        return sums
