@@ -3,6 +3,7 @@
 Only this layer knows model types.
 """
 
+from pymediate.models.fitters.aalen import aalen
 from pymediate.models.fitters.censored import survreg, tobit
 
-__all__ = ["survreg", "tobit"]
+__all__ = ["aalen", "survreg", "tobit"]

@@ -3,12 +3,16 @@
 from typing import Any
 
 from statsmodels.discrete.discrete_model import MNLogit
+from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from pymediate.errors import ModelError
 from pymediate.models import counts
+from pymediate.models.additive import AalenFit
 from pymediate.models.base import Fit
 from pymediate.models.censored import SurvregFit, TobitFit
+from pymediate.models.cox import CoxFit
+from pymediate.models.fitters.aalen import Aalen
 from pymediate.models.fitters.censored import Survreg, Tobit
 from pymediate.models.glm import fit as glm
 from pymediate.models.nominal import NominalFit
@@ -22,6 +26,8 @@ ADAPTERS: dict[type, type[Fit]] = {
     MNLogit: NominalFit,
     Tobit: TobitFit,
     Survreg: SurvregFit,
+    PHReg: CoxFit,
+    Aalen: AalenFit,
 }
 
 
