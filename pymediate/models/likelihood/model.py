@@ -38,7 +38,7 @@ class LikelihoodModel(Model):
         Returns the fit's own covariance matrix, as one of `params`, if it can have one.
     """
 
-    surface_type = Surface
+    surface_type: type[Surface] = Surface
 
     def __init__(
         self,
