@@ -16,7 +16,7 @@ OUTCOMES = {
 }
 METHODS = {
     "": {},
-    ", bootstrap": {"options": {"boot": True}, "r_options": {"outcome": "time"}},
+    ", bootstrap": {"options": {"boot": True}, "r_options": {"outcome": "time"}, "sims": 500},
 }
 CASES = [
     Case(f"1,000 rows, {name}{how} (R: Weibull)", "1000x5", M, side, own_options=own, **method)

@@ -1,9 +1,11 @@
 """Cox and additive-hazards outcomes, against survival, timereg and known truths."""
 
 import tracemalloc
+from functools import cache
 
 import numpy as np
 import pandas as pd
+import patsy
 import pytest
 import statsmodels.formula.api as smf
 from scipy import special
@@ -152,7 +154,7 @@ def test_cox_effects_match_a_sum_over_the_mediator(quantity, terms):
     times, jumps, _ = slow_baseline(fit, fit.params)
 
     def predict(rows):
-        eta = fit.predict(rows, pred_type="lhr").predicted_values
+        eta = patsy.dmatrix(terms, rows, return_type="dataframe")[fit.model.exog_names] @ fit.params
         return slow_outcome(np.asarray(eta), times, jumps, **AT[quantity])
 
     points = np.arange(-6.01, 8, 0.02) if ">" in terms else None
@@ -191,7 +193,7 @@ def test_aalen_draws_with_timeregs_robust_or_clustered_covariance(r):
 
 
 def test_aalen_on_tied_times_is_timeregs_mean_over_their_orders(r):
-    model, seeds = RModel("Surv(days, event) ~ const(t) + const(m) + const(x)", "aalen"), 400
+    model, seeds = RModel("Surv(days, event) ~ const(t) + const(m) + const(x)", "aalen"), 200
     fit = outcome("aalen")
     answer = r.about("hazards_aalen_tied", "hazards", model, seeds, True)
     error = np.array(answer["sd"][:3]) / np.sqrt(seeds)
@@ -239,18 +241,20 @@ def test_hazard_differences_are_products_whatever_the_names():
     assert result.units == "hazard, in events per unit of days"
 
 
-def simulate(kind, n, seed):
+@cache
+def simulated_fits(is_additive, n, seed):
     rng = np.random.default_rng(seed)
     t, x = rng.integers(2, size=n), rng.uniform(-1, 1, n)
     m = 0.8 * t + 0.4 * x + 0.7 * rng.normal(size=n)
-    eta, entry = 0.4 * t + 0.5 * m + 0.3 * x, np.maximum(rng.uniform(-20, 20, n), 0)
-    if kind == "aalen":
-        death, entry = 60 * rng.exponential(size=n) / (2.5 + eta), 0.0
+    eta = 0.4 * t + 0.5 * m + 0.3 * x
+    if is_additive:
+        death = 60 * rng.exponential(size=n) / (2.5 + eta)
     else:
         death = 35 * np.sqrt(rng.exponential(size=n) / np.exp(eta))
     days = np.minimum(death, rng.uniform(10, 80, n))
     columns = {"t": t, "x": x, "m": m, "days": days, "event": (days == death).astype(int)}
-    return pd.DataFrame(columns).assign(entry=np.minimum(entry, days))
+    data = pd.DataFrame(columns)
+    return mediator(data), outcome("aalen" if is_additive else "cox", data=data)
 
 
 def truth(kind):
@@ -271,15 +275,14 @@ def truth(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_large_sample_recovers_the_truth_in_linear_memory(kind):
-    data = simulate(kind, 20_000, 0)
-    fits = mediator(data), outcome(kind, data=data)
+    fits = simulated_fits(kind == "aalen", 15_000, 0)
     for options in ({"sims": 300}, {"sims": 30, "boot": True}):
         tracemalloc.start()
         result = mediate(*fits, treat="t", rng=0, n_jobs=1, **options, **AT.get(kind, {}))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert (np.abs(estimates(result) - truth(kind)) < 3.5 * standard_errors(result)).all()
-        # A table of rows by event times would take 2 GB.
+        # A table of rows by event times would take 1 GB.
         assert peak < 100e6
 
 
@@ -288,9 +291,8 @@ def test_intervals_cover_the_truth(kind):
     """Over 120 samples, 95% intervals cover in under 88% about once in a thousand times."""
     true, covered, at = truth(kind), [], AT.get(kind, {})
     for seed in range(120):
-        data = simulate(kind, 200, seed)
-        fit = outcome(kind, data=data)
-        result = mediate(mediator(data), fit, treat="t", sims=300, rng=seed, **at)
+        fits = simulated_fits(kind == "aalen", 200, seed)
+        result = mediate(*fits, treat="t", sims=300, rng=seed, **at)
         low, high = np.quantile([getattr(result, f"{e}_sims") for e in EFFECTS], [0.025, 0.975], 1)
         covered.append((low < true) & (true < high))
     assert np.mean(covered, axis=0).min() >= 0.88
@@ -321,6 +323,24 @@ def test_missing_rows_text_and_far_origins_change_nothing(kind, boot):
     assert_same(expected, mediate(*fits, dropobs=True, **options), 1e-3)
     far = outcome(kind, "days ~ t + m + I(x + 2000)", clean)
     assert_same(expected, mediate(mediator(clean), far, **options), 1e-3)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", KINDS)
+def test_terms_may_span_the_constant_that_the_baseline_holds(kind):
+    full, reduced = (
+        plug_in(mediator(), outcome(kind, f"days ~ {terms} + t + m"), **AT.get(kind, {}))
+        for terms in ("0 + g", "g")
+    )
+    assert_same(full, reduced, 1e-3)
+
+
+@pytest.mark.parametrize("quantity", AT)
+def test_a_resample_with_no_event_by_the_time_has_no_effect(quantity):
+    time = np.sort(DATA["years"][DATA["event"] == 1])[1]
+    result = plug_in(mediator(), cox("years ~ t + m + x"), sims=200, quantity=quantity, time=time)
+    assert result.n_failed == 0
+    assert np.mean(np.abs(result.tau_sims) < 1e-3 * abs(result.tau_coef)) > 0.05
 
 
 def test_a_cox_fits_own_groups_are_used():

@@ -139,12 +139,8 @@ class CoxFit(Fit):
         self._check_supported()
         fitted, label = self.fit.model, self.formula.response.label
         assert use.time is not None
-        time, event, entry = (
-            None if column is None else np.asarray(column, dtype=float)[rows]
-            for column in (fitted.endog, fitted.status, fitted.entry)
-        )
-        assert time is not None
-        assert event is not None
+        time, event = (np.asarray(v, dtype=float)[rows] for v in (fitted.endog, fitted.status))
+        entry = None if fitted.entry is None else np.asarray(fitted.entry, dtype=float)[rows]
         is_efron = fitted.ties == "efron"
         sets = RiskSets(np.unique(time[event == 1]), time, event, entry, is_efron=is_efron)
         slopes = _Slopes(
@@ -193,8 +189,8 @@ def _check_time(time: float, sets: RiskSets) -> tuple[str, ...]:
         )
     if time <= first:
         raise ArgumentError(
-            f"time={time:g} is not after the first event, at {first:g}, so a Cox model gives "
-            "every row the same outcome. Pass a later time."
+            f"time={time:g} is not after the first event, at {first:g}, so the data say next "
+            "to nothing of the hazard up to it. Pass a later time."
         )
     n_events, n_left = int(sets.event[sets.time <= time].sum()), int((sets.time >= time).sum())
     if min(n_events, n_left) >= _FEW_EVENTS:

@@ -18,10 +18,10 @@ from pymediate.sampling import Sample
 class AalenResults(LikelihoodModelResults):  # type: ignore[misc]
     """`cov_params()` is timereg's `var.gamma`, and `cov_HC0` is its `robvar.gamma`."""
 
-    cov_HC0: Array  # noqa: N815
+    cov_HC0: Array
 
     @property
-    def HC0_se(self) -> Array:  # noqa: N802
+    def HC0_se(self) -> Array:
         """The robust standard errors."""
         return np.sqrt(np.diag(self.cov_HC0))
 
@@ -80,7 +80,7 @@ class Aalen(Model):  # type: ignore[misc]
 
     def predict(self, params: Array, exog: Any = None) -> Array:
         """Return the hazard less the baseline hazard."""
-        return np.asarray(self.exog if exog is None else exog) @ np.asarray(params)  # type: ignore[no-any-return]
+        return np.asarray(self.exog if exog is None else exog) @ np.asarray(params)
 
 
 def aalen(formula: str, data: Any, *, event: Any) -> Any:

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from pymediate.arrays import Array
-from pymediate.models.links import Link
+from pymediate.arrays import Array, chunks
+from pymediate.models.links import Link, normal_rule
 
 # In v. Together these keep the restricted mean within about 1e-6 of the time.
 _SPACING, _BINS, _DEGREE = 0.3, 64, 7
@@ -23,7 +23,7 @@ _MARGIN = 2.0
 _NO_HAZARD = 1e-30
 # Beyond these, exp(-exp(x)) is 1 or 0.
 _FLAT_BELOW, _FLAT_ABOVE = -25.0, 4.0
-_MOST_DIRECT = 1024
+_MOST_DIRECT, _NODES_AT_ONCE = 1024, 16
 
 
 class Survival(Link):
@@ -51,8 +51,15 @@ class RestrictedMean(Link):
         return _interpolated(self._summed, eta.clip(_FLAT_BELOW, _FLAT_ABOVE - self.nodes.item(0)))
 
     def normal_mean(self, center: Array, spread: Array, nodes: int) -> Array:
+        deviates, weights = np.array(normal_rule(nodes), dtype=center.dtype).T
+
         def averaged(points: Array) -> Array:
-            return Link.normal_mean(self, points, spread, nodes)
+            # Nodes go in batches, as each call of `mean` builds a table.
+            total = np.zeros((len(center), points.shape[1]), center.dtype)
+            for part in chunks(nodes, _NODES_AT_ONCE):
+                eta = points[:, None] + deviates[part, None] * spread[:, None]
+                total += weights[part] @ self.mean(eta.reshape(len(eta), -1)).reshape(eta.shape)
+            return total
 
         if spread.shape[-1] > 1 or not np.ptp(center) < center.shape[1] * _step(center) / 2:
             return averaged(center)
@@ -62,7 +69,7 @@ class RestrictedMean(Link):
         assert self.shares is not None
         lost = np.expm1(-np.exp(eta[:, None] + self.nodes[:, None].astype(eta.dtype)))
         sums = self.shares @ lost[0] if len(eta) == 1 else (self.shares[:, None] @ lost)[:, 0]
-        return self.time * (1 + sums)  # type: ignore[no-any-return]
+        return self.time * (1 + sums)
 
 
 def _step(eta: Array) -> float:
@@ -104,7 +111,7 @@ class Level:
 
     def derivatives(self, jumps: Array) -> Array:
         """Return derivatives[time, parameter] with respect to one curve's jumps[time]."""
-        return (np.arange(len(jumps)) < self._count)[:, None] / jumps[: self._count].sum()  # type: ignore[no-any-return]
+        return (np.arange(len(jumps)) < self._count)[:, None] / jumps[: self._count].sum()
 
 
 class LevelAndShape(Level):

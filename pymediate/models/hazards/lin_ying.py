@@ -44,7 +44,7 @@ class AdditiveSurface(PartialSurface):
         """Return the part of `row_gradients` that comes from each row's own event."""
         rows, events = self.rows[0], self._events
         own = rows * self.scores.event[:, None] - events.observed(events.means(rows))
-        return own / self.scores.rate  # type: ignore[no-any-return]
+        return own / self.scores.rate
 
     @property
     def _events(self) -> Events:
@@ -63,7 +63,7 @@ class AdditiveSurface(PartialSurface):
 
     def _information(self, eta: Array, counts: Array) -> Array:
         rows, counts = self.rows[0], counts[:, None]
-        return rows.T @ (counts * self._excess(rows, counts)) / self.scores.rate  # type: ignore[no-any-return]
+        return rows.T @ (counts * self._excess(rows, counts)) / self.scores.rate
 
 
 class AdditiveModel(PartialModel):
@@ -75,4 +75,4 @@ class AdditiveModel(PartialModel):
     def plain_covariance(self) -> Array:
         """Return Lin and Ying's covariance, which trusts the model."""
         terms = self._surface.event_gradients() @ self._whiten @ (self._basis @ self._whiten).T
-        return terms.T @ terms  # type: ignore[no-any-return]
+        return terms.T @ terms

@@ -39,7 +39,7 @@ class PartialSurface(Surface):
 
     def index(self, step: Array) -> Array:
         """Return the linear predictor after a step."""
-        return self.at(step[None])[0][0, 0]  # type: ignore[no-any-return]
+        return self.at(step[None])[0][0, 0]
 
     @cached_property
     def _penalty(self) -> float:

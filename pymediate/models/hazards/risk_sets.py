@@ -3,6 +3,8 @@
 Rows, times and events lie along the first axis. The second holds resamples or covariates.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse, special
 
@@ -22,10 +24,10 @@ class RiskSets(Scores):
     ) -> None:
         self.times, self.time, self.event, self.is_efron = times, time, event, is_efron
         last = np.searchsorted(times, time, "right") - 1
-        self._changes = self._marks(last)
+        self._changes = _marks(last, len(times))
         if entry is not None:
-            self._changes -= self._marks(np.searchsorted(times, entry) - 1)
-        self.events = self._marks(np.where(event == 1, last, -1))
+            self._changes -= _marks(np.searchsorted(times, entry) - 1, len(times))
+        self.events = _marks(np.where(event == 1, last, -1), len(times))
         self._changes_by_row, self.events_by_row = self._changes.T.tocsr(), self.events.T.tocsr()
 
     def at_risk(self, by_row: Array) -> Array:
@@ -64,10 +66,12 @@ class RiskSets(Scores):
         exposure *= risks
         return np.subtract(counts * self.event[:, None], exposure, out=exposure)
 
-    def _marks(self, positions: Array) -> sparse.csr_array:
-        rows = np.flatnonzero(positions >= 0)
-        shape = (len(self.times), len(positions))
-        return sparse.csr_array((np.ones(len(rows)), (positions[rows], rows)), shape=shape)
+
+def _marks(positions: Array, n_times: int) -> Any:
+    """Return the sparse matrix that sums by position, and leaves out negative ones."""
+    kept = np.flatnonzero(positions >= 0)
+    shape = (n_times, len(positions))
+    return sparse.csr_array((np.ones(len(kept)), (positions[kept], kept)), shape=shape)
 
 
 def _harmonic(top: Array, size: Array) -> Array:
@@ -101,9 +105,7 @@ class Events:
         self._share = 1 / sizes[self.position, None]
         rank = order - (np.cumsum(sizes) - sizes)[self.position]
         self._gone = rank[:, None] * self._share * sets.is_efron
-        self._by_time = sparse.csr_array(
-            (np.ones(len(order)), (self.position, order)), shape=(len(sizes), len(order))
-        )
+        self._by_time = _marks(self.position, len(sizes))
         self.jumps = 1 / self._sums(np.ones((len(counts), 1)))
 
     def means(self, by_row: Array) -> Array:
