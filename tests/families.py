@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import patsy
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import special, stats
@@ -28,7 +29,9 @@ _DENSITY = _PROBABILITIES * (1 - _PROBABILITIES)
 class Family:
     """`law` gives a mediator's values and weights for each row, and `predict` an outcome's mean.
 
-    A family without one of them cannot take that role, or is checked by its own tests there.
+    `summarize` gives the true quantity from the signal and the responses, if it is not their mean.
+    `roles` and `in_r` say where it can stand, and where another test compares it with R.
+    A family without `law` or `predict` is checked by its own tests there.
     """
 
     name: str
@@ -39,6 +42,7 @@ class Family:
     options: dict = field(default_factory=dict)
     summarize: Callable | None = None
     roles: str = "my"
+    in_r: str = ""
 
     def __str__(self):
         return self.name
@@ -116,6 +120,7 @@ def _ordered(distr, noise):
         lambda eta, rng: SCORES[np.digitize(eta + getattr(rng, noise)(size=len(eta)), [-0.3, 0.8])],
         lambda formula, rows: _tightly(OrderedModel.from_formula(formula, rows, distr=distr)),
         _category_law,
+        in_r="my" * (distr == "probit"),
     )
 
 
@@ -130,6 +135,7 @@ def _survreg(name, dist, noise):
         lambda formula, rows: models.survreg(formula, rows, dist=dist),
         lambda fit, rows: _quantiles(duration(fit, rows)),
         lambda fit, rows: duration(fit, rows).mean(),
+        in_r="my",
     )
 
 
@@ -149,11 +155,27 @@ def _poisson(eta, rng):
     return rng.poisson(np.exp(0.7 + eta))
 
 
-LINEAR = Family("linear", lambda eta, rng: eta + rng.normal(size=len(eta)), OLS.fit, _glm_law)
-FAMILIES = [
+def _cox_survival(fit, rows):
+    """Breslow's estimate of the chance of passing time 1."""
+    times, risks = fit.model.endog, np.exp(fit.model.exog @ fit.params)
+    hazard = sum(1 / risks[times >= time].sum() for time in times[times <= 1])
+    design = patsy.dmatrix(fit.model.formula.split("~")[1], rows, return_type="dataframe")
+    return np.exp(-hazard * np.exp(design[fit.model.exog_names] @ fit.params))
+
+
+LINEAR = Family(
+    "linear", lambda eta, rng: eta + rng.normal(size=len(eta)), OLS.fit, _glm_law, in_r="my"
+)
+GLMS = [
     LINEAR,
-    Family("binomial", lambda eta, rng: rng.binomial(1, special.expit(eta)), LOGIT.fit, _glm_law),
-    Family("Poisson", _poisson, POISSON.fit, _glm_law),
+    Family(
+        "binomial",
+        lambda eta, rng: rng.binomial(1, special.expit(eta)),
+        LOGIT.fit,
+        _glm_law,
+        in_r="my",
+    ),
+    Family("Poisson", _poisson, POISSON.fit, _glm_law, in_r="my"),
     Family(
         "Gamma", lambda eta, rng: rng.gamma(8, np.exp(eta) / 8), glm("Gamma", "log").fit, _glm_law
     ),
@@ -162,7 +184,11 @@ FAMILIES = [
         lambda eta, rng: rng.wald(np.exp(eta), 12),
         glm("inverse.gaussian", "log").fit,
         _glm_law,
+        in_r="my",
     ),
+]
+FAMILIES = [
+    *GLMS,
     Family(
         "quasi-Poisson",
         lambda eta, rng: 2 * _poisson(eta, rng),
@@ -210,6 +236,22 @@ FAMILIES = [
     _survreg("log-normal", "lognormal", lambda rng, n: 0.5 * rng.normal(size=n)),
     _survreg("log-logistic", "loglogistic", lambda rng, n: 0.2 * rng.logistic(size=n)),
     _survreg("Gaussian duration", "gaussian", lambda rng, n: rng.normal(size=n)),
+    Family(
+        "Cox",
+        lambda eta, rng: rng.exponential(np.exp(-eta)),
+        lambda formula, rows: smf.phreg(formula, rows, status=np.ones(len(rows))).fit(),
+        predict=_cox_survival,
+        options={"quantity": "survival", "time": 1},
+        summarize=lambda eta, y: np.mean(y > 1),
+        roles="y",
+    ),
+    Family(
+        "additive hazards",
+        lambda eta, rng: rng.exponential(1 / (2.5 + eta)),
+        lambda formula, rows: models.aalen(formula, rows, event=np.ones(len(rows))),
+        summarize=lambda eta, y: eta.mean(),
+        roles="y",
+    ),
 ]
 MEDIATORS = [family for family in FAMILIES if "m" in family.roles]
 OUTCOMES = [family for family in FAMILIES if "y" in family.roles]

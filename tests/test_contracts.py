@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pymediate import mediate
+from tests import pairs
 from tests.families import (
     LINEAR,
     MEDIATORS,
@@ -17,6 +18,7 @@ from tests.families import (
 )
 from tests.support import assert_same, contrast, estimates, plug_in, standard_errors
 
+PAIRS = list(product(MEDIATORS, OUTCOMES))
 SIDES = [(family, LINEAR) for family in MEDIATORS] + [
     (LINEAR, f) for f in OUTCOMES if f is not LINEAR
 ]
@@ -48,21 +50,25 @@ def assert_equals_the_sum(mediator, outcome, term):
 
 @pytest.mark.parametrize(
     ("mediator", "outcome"),
-    [(m, y) for m, y in product(MEDIATORS, OUTCOMES) if m.law and y.predict],
+    [p for p in PAIRS if pairs.has_sum(*p)],
     ids=str,
 )
 def test_every_pair_equals_a_sum_of_its_own_predictions(mediator, outcome):
     assert_equals_the_sum(mediator, outcome, TERM)
 
 
-@pytest.mark.parametrize(
-    ("mediator", "outcome"), [(m, y) for m, y in SIDES if m.law and y.predict], ids=str
-)
+@pytest.mark.parametrize(("mediator", "outcome"), [p for p in SIDES if pairs.has_sum(*p)], ids=str)
 def test_a_straight_line_in_the_mediator(mediator, outcome):
     assert_equals_the_sum(mediator, outcome, "t * m")
 
 
-@each_side
+def test_the_table_in_the_docs_is_current():
+    assert pairs.PAGE.read_text("utf-8") == pairs.page()
+
+
+@pytest.mark.parametrize(
+    ("mediator", "outcome"), [p for p in PAIRS if pairs.has_truth(*p)], ids=str
+)
 def test_the_simulated_truth_is_recovered(mediator, outcome):
     fits = fit_pair(mediator, outcome, simulate_pair(mediator, outcome, 5000))
     result = mediate(*fits, treat="t", sims=200, rng=1, **outcome.options)
@@ -72,7 +78,7 @@ def test_the_simulated_truth_is_recovered(mediator, outcome):
         m = mediator.simulate(mediator_signal(s, x), np.random.default_rng(2))
         y = outcome.simulate(outcome_signal(t, m, x), np.random.default_rng(3))
         if outcome.summarize:
-            return outcome.summarize(y)
+            return outcome.summarize(outcome_signal(t, m, x), y)
         return y.mean() if result.categories is None else (y[:, None] == result.categories).mean(0)
 
     truth = contrast([[mean(t, s) for s in (0, 1)] for t in (0, 1)])

@@ -178,6 +178,15 @@ def test_survival_and_restricted_means(dist):
         assert np.abs((estimates(result) - expected) / standard_errors(result)).max() < 1e-3
 
 
+@pytest.mark.parametrize("dist", DISTRIBUTIONS[:4])
+def test_the_table_of_restricted_means_equals_the_formula(dist):
+    fit = models.survreg(f"time ~ {RIGHT}", D, event="seen", dist=dist)
+    link = problem_of(M, fit, quantity="rmst", time=2).problem.outcome.link
+    eta, extras = np.tile(np.linspace(-8, 8, 999), (3, 1)), np.log([[0.3], [0.7], [1.5]])
+    single = link.bind(extras.astype(np.float32)).mean(eta.astype(np.float32))
+    np.testing.assert_allclose(single, link.bind(extras).mean(eta), rtol=0, atol=5e-5)
+
+
 def test_the_treatment_and_mediator_move_the_inflation_too():
     columns = ["t", "m", "w"]
     extra = sm.add_constant(D[columns])

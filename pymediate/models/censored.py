@@ -1,6 +1,7 @@
 """Tobit outcomes, and parametric durations as outcome or mediator."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from pymediate.models.likelihood.model import LikelihoodModel
 from pymediate.models.links import Identity, Link, Log
 from pymediate.models.location_scale import Error, Logistic, clipped_normal_mean, scale_of
 from pymediate.sampling import Sample
+
+_TABLE: list[float] = np.linspace(-12, 12, 1025).tolist()
 
 
 @dataclass(frozen=True)
@@ -72,17 +75,19 @@ class _RestrictedMean(_Scaled):
 
     def mean(self, eta: Array) -> Array:
         z = (float(np.log(self.time)) - eta) * (1 / self.scale)
-        if isinstance(self.error, Logistic):
-            return self.time * _log_logistic_share(z, self.scale)
-        early = Log().mean(eta) * self.error.mean_of_exp(self.scale)
-        return early * self.error.share_of_mean(z, self.scale) + self.time * (
-            1 - self.error.cdf.mean(z)
-        )
+        if z.dtype != np.float32:
+            return self.time * self.error.restricted_share(z, self.scale)
+        # The special functions are slow, so draws read a table, which is straight at both ends.
+        steps = (z - _TABLE[0]) * (1 / (_TABLE[1] - _TABLE[0]))
+        cells = steps.clip(0, len(_TABLE) - 2).astype(np.int32)
+        logs, slopes = self._log_table
+        at = cells + len(_TABLE) * np.arange(len(z), dtype=np.int32)[:, None]
+        return self.time * np.exp(logs.take(at) + (steps - cells.astype(z.dtype)) * slopes.take(at))
 
-
-def _log_logistic_share(z: Array, scale: Array) -> Array:
-    """Return the integral over (0, 1) of 1 / (1 + exp(z) * u ** (1 / scale)), at any scale."""
-    return special.hyp2f1(1, scale, 1 + scale, -np.exp(z.clip(-60, 60))).astype(z.dtype)
+    @cached_property
+    def _log_table(self) -> tuple[Array, Array]:
+        logs = np.log(self.error.restricted_share(np.array(_TABLE), self.scale.astype(float)))
+        return logs.astype(np.float32), np.diff(logs, append=0).astype(np.float32)
 
 
 @dataclass(frozen=True)

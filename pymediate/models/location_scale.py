@@ -36,8 +36,8 @@ class Error:
         """Return E exp(scale * error)."""
         raise NotImplementedError
 
-    def share_of_mean(self, z: Array, scale: Array) -> Array:
-        """Return the share of that mean which comes from errors below z."""
+    def restricted_share(self, z: Array, scale: Array) -> Array:
+        """Return E min(exp(scale * (error - z)), 1): a restricted mean, over its limit."""
         raise NotImplementedError
 
 
@@ -63,8 +63,8 @@ class Normal(Error):
     def mean_of_exp(self, scale: Array) -> Array:
         return np.exp(scale**2 / 2)
 
-    def share_of_mean(self, z: Array, scale: Array) -> Array:
-        return special.ndtr(z - scale)
+    def restricted_share(self, z: Array, scale: Array) -> Array:
+        return np.exp(scale * (scale / 2 - z) + special.log_ndtr(z - scale)) + special.ndtr(-z)
 
 
 class Extreme(Error):
@@ -90,8 +90,9 @@ class Extreme(Error):
     def mean_of_exp(self, scale: Array) -> Array:
         return special.gamma(1 + scale)
 
-    def share_of_mean(self, z: Array, scale: Array) -> Array:
-        return special.gammainc(1 + scale, np.exp(z))
+    def restricted_share(self, z: Array, scale: Array) -> Array:
+        hazard = np.exp(np.maximum(z, -60))
+        return self.mean_of_exp(scale) * special.gammainc(scale, hazard) * hazard**-scale
 
 
 class Logistic(Error):
@@ -116,6 +117,9 @@ class Logistic(Error):
     def mean_of_exp(self, scale: Array) -> Array:
         # Infinite from a scale of one up. A rare draw there only has to be larger than the rest.
         return 1 / np.sinc(np.minimum(scale, 0.999))
+
+    def restricted_share(self, z: Array, scale: Array) -> Array:
+        return special.hyp2f1(1, scale, 1 + scale, -np.exp(z.clip(-60, 60)))
 
 
 @dataclass(frozen=True)
