@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pymediate.arrays import Array
+from pymediate.arrays import ALL_ROWS, Array, Rows
 from pymediate.design.formula import Formula
 from pymediate.design.matrix import Design
 
@@ -30,8 +30,16 @@ def add_columns(formula: Formula, matrix: Array, label: str) -> tuple[Design, Ar
 
 def find_column(formula: Formula, values: Array) -> str | None:
     """Return the name of the frame's numeric column that holds `values`, unless constant."""
-    for name in sorted(formula.frame.names, key=str) if np.ptp(values) > 0 else ():
-        column = formula.frame.values(name, formula.rows)
-        if column.ndim == 1 and column.dtype.kind in "iufb" and (column == values).all():
-            return name
-    return None
+    return next(iter(find_columns(formula, values)), None) if np.ptp(values) > 0 else None
+
+
+def find_columns(formula: Formula, values: Array, among: Rows = ALL_ROWS) -> list[str]:
+    """Return the names of the frame's numeric columns that equal `values` `among` some rows."""
+    found = []
+    for name in sorted(formula.frame.names, key=str):
+        column = formula.frame.values(name, formula.rows[among])
+        if column.ndim == 1 and column.dtype.kind in "iufb":
+            found += (
+                [name] if np.array_equal(np.asarray(column, dtype=float), values[among]) else []
+            )
+    return found

@@ -44,11 +44,11 @@ class GlmFit(Fit):
         self._family, self._link = _family_and_link(model, role)
         self._check_response()
         self._coefficients = np.asarray(fit.params, dtype=float)[self.formula.order]
-        ones, kind = np.ones(len(self._observed)), type(model)
+        ones, kind, is_glm = np.ones(len(self._observed)), type(model), isinstance(model, GLM)
         # A GLM's `weights` are its working weights, and OLS keeps weights that it ignores.
         self.weights = ones * (model.weights if kind is WLS else getattr(model, "var_weights", 1))
-        self.repeats = ones * (model.freq_weights if kind is GLM else 1)
-        self._trials = ones * (model.n_trials if kind is GLM else 1)
+        self.repeats = ones * (model.freq_weights if is_glm else 1)
+        self._trials = ones * (model.n_trials if is_glm else 1)
         self._offset = np.zeros(len(ones)) if kind in (OLS, WLS) else self.read_offset()
         if self.formula.response.models_other_level:
             self._observed, self._link = 1 - self._observed, self._link.mirrored()
@@ -58,7 +58,7 @@ class GlmFit(Fit):
         fit, order = self.fit, self.formula.order
         if use.is_mediator and self._family.support == "binary":
             self._check_binary()
-        is_quasi = type(fit.model) is GLM and fit.scale != 1
+        is_quasi = isinstance(fit.model, GLM) and fit.scale != 1
         model = GeneralizedLinearModel(
             self.formula.design.take(rows),
             Likelihood(self._family, self._link, self._observed[rows]),
@@ -71,6 +71,7 @@ class GlmFit(Fit):
             is_mediator=use.is_mediator,
             fitted_covariance=lambda: np.asarray(fit.cov_params())[np.ix_(order, order)],
             needs_refit=self.loses_rows(rows),
+            penalty=self.penalty(rows),
         )
         # Last, because the model's own checks name a cause where there is one.
         retvals = getattr(fit, "mle_retvals", None) or {}
@@ -78,6 +79,10 @@ class GlmFit(Fit):
             raise not_converged(self.role)
         model.units = self._units()
         return model
+
+    def penalty(self, rows: Array) -> Array | None:
+        """Return the matrix P, if the fit minimized the deviance plus b'Pb."""
+        return None
 
     def _units(self) -> str:
         response = self.formula.response
@@ -118,7 +123,7 @@ class GlmFit(Fit):
 
 
 def _family_and_link(model: Any, role: str) -> tuple[families.Family, links.Link]:
-    if type(model) is not GLM:
+    if not isinstance(model, GLM):
         return _FIXED[type(model)]
     link = links.read_link(model.family.link, model.endog)
     if type(model.family) is sm_families.NegativeBinomial:

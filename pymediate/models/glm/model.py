@@ -1,6 +1,7 @@
 """A generalized linear model on the rows of an analysis: its checks and its covariances."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from pymediate.design.matrix import Design
 from pymediate.errors import ModelError
 from pymediate.models.base import Model
 from pymediate.models.covariance import check_enough_rows, check_finite, residual_factor
-from pymediate.models.glm.newton import Likelihood, NewtonRefitter
+from pymediate.models.glm.newton import Likelihood, NewtonRefitter, Penalty
 from pymediate.sampling import Sample
 
 # In standard errors: how far from the maximum an optimizer may have stopped.
@@ -18,7 +19,7 @@ _CONVERGED = 0.05
 
 
 class GeneralizedLinearModel(Model):
-    """The `Model` behind OLS, WLS, GLM, Logit, Probit and Poisson fits.
+    """The `Model` behind OLS, WLS, GLM, Logit, Probit, Poisson and GLMGam fits.
 
     Parameters
     ----------
@@ -32,6 +33,8 @@ class GeneralizedLinearModel(Model):
         Returns the fit's own covariance matrix.
     needs_refit
         Whether `coefficients` come from more rows than these.
+    penalty
+        The matrix P, if the fit minimized the deviance plus b'Pb. It counts as information.
     """
 
     def __init__(
@@ -48,6 +51,7 @@ class GeneralizedLinearModel(Model):
         is_mediator: bool,
         fitted_covariance: Callable[[], Array],
         needs_refit: bool,
+        penalty: Array | None = None,
     ) -> None:
         self.design, self.offset = design, offset
         self.link, self.observed = likelihood.link, likelihood.observed
@@ -55,11 +59,14 @@ class GeneralizedLinearModel(Model):
         self._prior, self._has_free_scale = sample.weights * trials, has_free_scale
         self._is_least_squares, self._is_mediator = is_least_squares, is_mediator
         self._fitted_covariance = fitted_covariance
-        self._columns, root = independent_columns(design)
-        self._df = sample.size - len(self._columns)
+        self._penalty_root = None if penalty is None else _root_of_penalty(penalty)
+        self._columns, root = independent_columns(
+            design if penalty is None else replace(design, matrix=self._penalized(design.matrix))
+        )
+        self._df: float = sample.size - len(self._columns)
         check_enough_rows(design.role, len(self._columns), sample)
         is_unweighted = likelihood.is_linear and bool((sample.mass == 1).all())
-        self._move_to(coefficients, root if is_unweighted else None)
+        self._move_to(coefficients, root if is_unweighted and penalty is None else None)
         if needs_refit or len(self._columns) < len(coefficients):
             steps, _, _ = self.refitter().solve(sample.repeats[None], tolerance=1e-8)
             self._move_to(coefficients + self._basis @ steps[0])
@@ -90,6 +97,7 @@ class GeneralizedLinearModel(Model):
             self._prior,
             self._error_variance,
             is_mediator=self._is_mediator,
+            penalty=self._penalty,
         )
 
     def covariance_root(self, kind: str, sample: Sample) -> Array:
@@ -104,6 +112,9 @@ class GeneralizedLinearModel(Model):
             terms = np.hstack([self._influence(kind, sample), spread])
             terms = sample.independent_terms(terms)
             whitened = terms.T @ terms
+            if self._penalty is not None:
+                # The allowance for smoothing bias that the model-based covariance has too.
+                whitened[:-1, :-1] += self._penalty.curvature
         to_params = np.zeros((len(self.params), width + 1))
         to_params[: len(self._basis), :-1] = self._basis * self._scale**0.5
         to_params[len(self._basis) :, -1] = 1
@@ -123,10 +134,17 @@ class GeneralizedLinearModel(Model):
             matrix, columns = self.design.matrix, self._columns
             matrix = matrix if len(columns) == len(coefficients) else matrix[:, columns]
             root = triangular_root(matrix, mass * self._information)
+            if self._penalty_root is not None:
+                root = triangular_root(np.vstack([root, self._penalty_root[:, columns]]))
         if not (np.diag(root) > 0).all():
             raise self._failure()
         self._basis = np.zeros((len(coefficients), len(root)))
         self._basis[self._columns] = np.linalg.inv(root)
+        self._penalty = None
+        if self._penalty_root is not None:
+            rows = self._penalty_root @ self._basis
+            self._penalty = Penalty(rows.T @ rows, self._penalty_root @ coefficients @ rows)
+            self._df = self._sample.size - self._penalty.effective_width
         informative = self._information > 0
         squares = self._score[informative] ** 2 / self._information[informative]
         pearson = float(mass[informative] @ squares) / self._df
@@ -135,13 +153,17 @@ class GeneralizedLinearModel(Model):
         self._scale = max(pearson, 1e-300) if self._has_free_scale else 1.0
         self._error_variance = self._scale + rounding
 
+    def _penalized(self, matrix: Array) -> Array:
+        """Return rows of the design, and below them those that the penalty amounts to."""
+        return matrix if self._penalty_root is None else np.vstack([matrix, self._penalty_root])
+
     def _check_maximum(self) -> None:
         """Take one more Newton step, which at a finite maximum goes nowhere.
 
         Under separation it gains no likelihood, yet moves the perfectly predicted rows onward.
         """
         gradient = (self._sample.repeats * self._prior * self._score) @ self.design.matrix
-        step = gradient @ self._basis
+        step = gradient @ self._basis - (0 if self._penalty is None else self._penalty.slope)
         if not step @ step <= _CONVERGED**2 * self._error_variance:
             raise self._failure()
         certain = self._perfectly_predicted()
@@ -159,7 +181,8 @@ class GeneralizedLinearModel(Model):
     def _others_determine_fit(self, certain: Array) -> bool:
         """Whether the rows that have not rounded to their response pin every coefficient."""
         others = ~certain | (np.abs(self.observed - self._mean) > 1e-12)
-        return not dependent_columns(triangular_root(self.design.matrix[others][:, self._columns]))
+        rows = self._penalized(self.design.matrix[others])
+        return not dependent_columns(triangular_root(rows[:, self._columns]))
 
     def _failure(self) -> ModelError:
         role, (low, high) = self.design.role, self._family.limits
@@ -174,7 +197,7 @@ class GeneralizedLinearModel(Model):
                 "coefficient is infinite and the fit cannot converge. Remove the term that "
                 "separates the response, or merge its sparse categories."
             )
-        if self._likelihood.is_linear:
+        if self._likelihood.is_linear and self._penalty_root is None:
             return ModelError(
                 f"The coefficients of {role} are not the least-squares ones, as happens when "
                 "columns differ hugely in size. Center and rescale them, and fit it again."
@@ -211,7 +234,7 @@ class GeneralizedLinearModel(Model):
         rows = self.design.matrix @ self._basis
         residual = self._prior * self._score / self._scale**0.5
         leverage = self._prior * self._information * np.einsum("ik,ik->i", rows, rows)
-        residual *= residual_factor(kind, leverage, sample, rows.shape[1])
+        residual *= residual_factor(kind, leverage, sample, round(sample.size - self._df))
         # A row with a coefficient to itself has no residual (R gives NaN), so the model's
         # variance stands in.
         residual = np.where(np.isnan(residual), self._prior * np.sqrt(self._information), residual)
@@ -225,6 +248,17 @@ class GeneralizedLinearModel(Model):
         whiten = (self.design.matrix @ self._basis).T @ (self.design.matrix * weights[:, None])
         own = check_finite(self._fitted_covariance(), self.design.role)
         return whiten @ own @ whiten.T / self._scale
+
+
+def _root_of_penalty(penalty: Array) -> Array:
+    """Return R with R'R the penalty, and with no rounding error along what it leaves free.
+
+    Scaling comes first, since the smooths' penalties can differ by many orders of magnitude.
+    """
+    sizes = np.sqrt(np.diag(penalty))
+    scale = np.where(sizes > 0, sizes, 1)
+    values, vectors = np.linalg.eigh(penalty / scale / scale[:, None])
+    return (vectors * np.sqrt(np.where(values > 1e-12, values, 0))).T * sizes
 
 
 def not_converged(role: str) -> ModelError:

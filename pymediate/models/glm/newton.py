@@ -43,6 +43,19 @@ class Likelihood:
         return (self.observed - mean) * ratio, slope * ratio
 
 
+@dataclass(frozen=True)
+class Penalty:
+    """The derivatives of half a quadratic penalty at the fit, in the whitened coordinates."""
+
+    curvature: Array
+    slope: Array
+
+    @property
+    def effective_width(self) -> float:
+        """The effective number of coefficients."""
+        return len(self.slope) - float(np.trace(self.curvature))
+
+
 class NewtonRefitter:
     """Fisher scoring from the full-sample fit, in coordinates that whiten its information.
 
@@ -71,7 +84,9 @@ class NewtonRefitter:
         dispersion: float,
         *,
         is_mediator: bool,
+        penalty: Penalty | None = None,
     ) -> None:
+        self._penalty = penalty
         self._likelihood, self._coefficients, self._eta = likelihood, coefficients, eta
         self._rows, self._basis, self._prior = rows, basis, prior
         self._dispersion, self._is_mediator = dispersion, is_mediator
@@ -104,6 +119,8 @@ class NewtonRefitter:
         With no `tolerance`, one step is taken.
         """
         score = counts @ self._start_scores
+        if self._penalty is not None:
+            score -= self._penalty.slope
         step, slack = self._step(counts * self._start_information, score)
         total, gain = step.copy(), np.einsum("dk,dk->d", step, score)
         if tolerance is None:
@@ -118,6 +135,8 @@ class NewtonRefitter:
                 # A row that was not drawn is free to have an impossible mean.
                 residual[weights == 0] = information[weights == 0] = 0
                 score = (weights * residual) @ self._rows
+            if self._penalty is not None:
+                score -= self._penalty.slope + total[active] @ self._penalty.curvature
             sound = is_sound(np.einsum("dk,dk->d", step[active], score), gain[active])
             sound |= np.isfinite(score).all(axis=1) & (gain[active] < 1e-20 * self._dispersion)
             back, ahead = active[~sound], active[sound]
@@ -140,19 +159,21 @@ class NewtonRefitter:
 
     def _step(self, weights: Array, score: Array) -> tuple[Array, Array]:
         """Return the step, and one standard error along any direction that has no information."""
-        step, probe = self._information.solve(weights, score)
+        extra = None if self._penalty is None else self._penalty.curvature
+        step, probe = self._information.solve(weights, score, extra)
         return step, self._dispersion**0.5 * free_direction(probe)
 
     def _log_dispersion(self, counts: Array, steps: Array, gain: Array) -> Array:
         likelihood, family = self._likelihood, self._likelihood.family
         if not family.has_dispersion:
             return np.zeros(len(counts))
-        if likelihood.is_linear:
+        if likelihood.is_linear and self._penalty is None:
             misfit = counts @ self._start_misfit - gain
         else:
             mean = likelihood.link.mean(self._eta + steps @ self._rows.T)
             misfits = np.where(counts > 0, family.misfit(likelihood.observed, mean), 0)
             misfit = (counts * misfits) @ self._prior
         size = counts.sum(axis=1)
-        n_over_df = size / (size - steps.shape[1])
+        width = steps.shape[1] if self._penalty is None else self._penalty.effective_width
+        n_over_df = size / (size - width)
         return np.log(family.dispersion(misfit / (counts @ self._prior), n_over_df))

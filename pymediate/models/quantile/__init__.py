@@ -1,0 +1,1 @@
+"""Quantile regression: its solver, and the adapter for statsmodels' QuantReg."""

@@ -1,0 +1,199 @@
+"""Quantile regression: one level for an outcome, and the whole process for a mediator."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from pymediate.arrays import Array, symmetric_root
+from pymediate.design.aliasing import independent_columns
+from pymediate.design.matrix import Design
+from pymediate.errors import ModelError
+from pymediate.models.base import Fit, Model, Use
+from pymediate.models.covariance import Covariance, check_enough_rows, residual_factor
+from pymediate.models.information import Information, free_direction
+from pymediate.models.laws import Law, Support
+from pymediate.models.links import Identity, Link
+from pymediate.models.quantile.solver import CLOSE, EXACT, Program
+from pymediate.sampling import Sample
+
+# Even in the angle of a cosine, so that they crowd into the tails, where quantiles move fastest.
+_ANGLES = np.pi * (np.arange(64) + 0.5) / 64
+LEVELS, SHARES = (1 - np.cos(_ANGLES)) / 2, np.sin(_ANGLES) / np.sin(_ANGLES).sum()
+# In typical residuals: fitted values this close are equal.
+_TIED = 1e-6
+
+
+@dataclass(frozen=True)
+class QuantileProcess(Law):
+    """A mediator that equals its k-th linear index with probability `SHARES[k]`."""
+
+    support: Support = "quantiles"
+
+    def center(self, eta: Array) -> Array:
+        return eta
+
+    def dispersion(self, extras: Array) -> Array:
+        return np.ones((len(extras), 1))
+
+    def window(self, center: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
+        return center.min(axis=0), center.max(axis=0)
+
+
+class _MeanOfLevels(Link):
+    def mean(self, eta: Array) -> Array:
+        return np.tensordot(SHARES.astype(eta.dtype), eta, 1)
+
+
+class QuantileFit(Fit):
+    """The `Fit` of QuantReg."""
+
+    def read_covariance(self) -> Covariance:
+        # QuantReg ignores cov_type.
+        return Covariance("nid", "nid")
+
+    def on_rows(self, rows: Array, sample: Sample, use: Use) -> Model:
+        observed, response = np.asarray(self.fit.model.endog, dtype=float), self.formula.response
+        if observed.ndim > 1 or len(np.unique(observed[rows])) <= 2:
+            raise ModelError(
+                f"The response of {self.role}, {response.code}, is not a number with more than two "
+                "values, which quantile regression needs. Use a binomial, ordered or nominal model."
+            )
+        design, level = self.formula.design.take(rows), float(self.fit.q)
+        start = np.asarray(self.fit.params, dtype=float)[self.formula.order]
+        if use.is_mediator:
+            return _Process(design, observed[rows], start, LEVELS, sample)
+        model = _Quantile(design, observed[rows], start, np.array([level]), sample)
+        model.units = f"conditional {level:g} quantile of {response.label}"
+        return model
+
+
+class _Regression(Model):
+    """Exact fits at some levels. QuantReg's own coefficients only approach one, from `start`."""
+
+    def __init__(
+        self, design: Design, observed: Array, start: Array, levels: Array, sample: Sample
+    ) -> None:
+        self.design, self.observed, self.offset = design, observed, np.zeros(len(observed))
+        columns, root = independent_columns(design)
+        check_enough_rows(design.role, len(columns), sample)
+        basis = np.zeros((len(start), len(columns)))
+        basis[columns] = np.linalg.inv(root)
+        self._rows, self._levels = design.matrix @ basis, levels
+        sizes = np.abs(observed - design.matrix @ start)
+        # The mean would follow one outlier, and the median is zero when most rows are tied.
+        spread = np.median(np.abs(observed - np.median(observed))[observed != np.median(observed)])
+        self._unit = max(float(np.median(sizes)), 1e-3 * float(spread))
+        self._basis = basis * self._unit
+        self._coefficients = start + self._steps(start, levels) @ self._basis.T
+        self.params = self._coefficients.ravel()
+
+    def refitter(self) -> "QuantileRefitter":
+        """Return the model in the form that the bootstrap uses."""
+        programs = [Program(self._rows, self._residuals(fit)) for fit in self._coefficients]
+        return QuantileRefitter(self._rows, programs, self._levels, self._coefficients, self._basis)
+
+    def _residuals(self, coefficients: Array) -> Array:
+        return (self.observed - self.design.matrix @ coefficients) / self._unit
+
+    def _steps(self, start: Array, levels: Array) -> Array:
+        weights = np.broadcast_to(1.0, (len(levels), len(self._rows)))
+        steps = Program(self._rows, self._residuals(start)).solve(weights, levels, EXACT)
+        if not np.isfinite(steps).all():
+            raise ModelError(
+                f"The quantile regression of {self.design.role} did not converge. Rescale its "
+                "response and covariates, and check them for wild values."
+            )
+        return steps
+
+
+class _Process(_Regression):
+    link, law, n_indices = _MeanOfLevels(), QuantileProcess(), len(LEVELS)
+    notes = (
+        f"The mediator follows model_m refitted at {len(LEVELS)} quantiles, whatever its own q.",
+    )
+
+    def covariance_root(self, kind: str, sample: Sample) -> Array:
+        raise ModelError(
+            "model_m is a quantile regression, and the mediator's distribution needs its extreme "
+            'quantiles too, whose errors are not normal. Use method="bootstrap".'
+        )
+
+
+class _Quantile(_Regression):
+    link = Identity()
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._level, (n_rows, width) = float(self._levels[0]), self._rows.shape
+        self._bandwidth = _hall_sheather(self._level, n_rows)
+        residuals = self._residuals(self.params)
+        self._sides = np.sign(residuals) * (np.abs(residuals) > _TIED)
+        on_fit = int((self._sides == 0).sum())
+        # Any fit passes through as many rows as it has coefficients.
+        if on_fit > 2 * width + self._bandwidth * n_rows:
+            self.notes = (
+                f"{on_fit} rows lie exactly on the quantile that {self.design.role} fits. With so "
+                "many ties it moves in jumps, and the intervals are rough.",
+            )
+
+    def covariance_root(self, kind: str, sample: Sample) -> Array:
+        """Return the root of a sandwich whose bread has Hendricks and Koenker's local densities."""
+        rows, level, width = self._rows, self._level, self._bandwidth
+        low, high = self._steps(self.params, np.array([level - width, level + width]))
+        rise = rows @ (high - low)
+        density = np.where(rise > _TIED, 2 * width / rise, 0)
+        bread = (rows.T * density) @ rows
+        if self.notes or np.linalg.eigvalsh(bread)[0] <= 1e-9 * np.median(density):
+            raise ModelError(
+                f"The density of the response of {self.design.role} cannot be estimated at its "
+                f"{level:g} quantile, as too many values are tied there or too few lie near it. "
+                'Use method="bootstrap", a more central quantile, or an ordered or count model.'
+            )
+        if kind == "cluster":
+            scores = level - (1 - self._sides) / 2
+        else:
+            leverage = np.einsum("ik,ik->i", rows, rows)
+            factor = residual_factor(kind, leverage, sample, rows.shape[1])
+            scores = np.sqrt(level * (1 - level)) * np.nan_to_num(factor, nan=1.0)
+        terms = sample.independent_terms(rows * scores[:, None])
+        return self._basis @ np.linalg.solve(bread, symmetric_root(terms.T @ terms))
+
+
+def _hall_sheather(level: float, n_rows: int) -> float:
+    """Return the half-width in levels over which to measure the density. It stays inside (0, 1)."""
+    z = stats.norm.ppf(level)
+    shape = 1.5 * stats.norm.pdf(z) ** 2 / (2 * z**2 + 1)
+    width = float((stats.norm.ppf(0.975) ** 2 * shape / n_rows) ** (1 / 3))
+    while width >= min(level, 1 - level):
+        width /= 2
+    return width
+
+
+class QuantileRefitter:
+    """Refits every level. `basis` takes a step of its program to a change in the coefficients."""
+
+    def __init__(
+        self, rows: Array, programs: list[Program], levels: Array, coefficients: Array, basis: Array
+    ) -> None:
+        self._programs, self._levels = programs, levels
+        self._coefficients, self._basis = coefficients, basis
+        self._information = Information(rows)
+
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that one refit takes."""
+        return 500.0 * len(self._levels) * len(self._information.rows)
+
+    def __call__(self, counts: Array) -> tuple[Array, Array]:
+        """Return the refitted parameters and their rivals; see `Refitter`."""
+        weights = counts.astype(float)
+        steps = [
+            program.solve_nearby(weights, level, CLOSE)
+            for program, level in zip(self._programs, self._levels, strict=True)
+        ]
+        params = self._coefficients + np.stack(steps, axis=1) @ self._basis.T
+        _, probe = self._information.solve(counts, np.zeros_like(steps[0]))
+        rivals = params + (free_direction(probe) @ self._basis.T)[:, None]
+        return params.reshape(len(counts), -1), rivals.reshape(len(counts), -1)
