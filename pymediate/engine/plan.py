@@ -15,6 +15,7 @@ from pymediate.engine.grid import grid_rung
 from pymediate.engine.integrand import Integrand, Integrands, Rung
 from pymediate.engine.means import RowAverage, SubsampleAverage
 from pymediate.engine.problem import Problem
+from pymediate.engine.quantiles import quantile_rung
 from pymediate.engine.rows import WeightedRows, distinct_rows
 from pymediate.engine.stability import check_limits, with_lower_caps
 from pymediate.inference.base import Means, Plan
@@ -28,6 +29,8 @@ def choose_rung(problem: Problem) -> Rung:
     """Return the quickest method of integration that applies."""
     if problem.mediator.law.support == "finite":
         return finite_rung(problem)
+    if problem.mediator.law.support == "quantiles":
+        return affine_rung(problem) or quantile_rung(problem)
     return affine_rung(problem) or grid_rung(problem)
 
 

@@ -9,7 +9,7 @@ from scipy import special, stats
 from pymediate.arrays import Array
 from pymediate.models.links import Link, Log
 
-Support: TypeAlias = Literal["binary", "finite", "counts", "positive", "real"]
+Support: TypeAlias = Literal["binary", "finite", "counts", "positive", "real", "quantiles"]
 Statistics: TypeAlias = tuple[Array, ...]
 
 

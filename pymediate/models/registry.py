@@ -3,7 +3,9 @@
 from typing import Any
 
 from statsmodels.discrete.discrete_model import MNLogit
+from statsmodels.gam.generalized_additive_model import GLMGam
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.regression.quantile_regression import QuantReg
 
 from pymediate.errors import ModelError
 from pymediate.models import counts
@@ -11,8 +13,10 @@ from pymediate.models.base import Fit
 from pymediate.models.censored import SurvregFit, TobitFit
 from pymediate.models.fitters.censored import Survreg, Tobit
 from pymediate.models.glm import fit as glm
+from pymediate.models.glm.gam import GamFit
 from pymediate.models.nominal import NominalFit
 from pymediate.models.ordered import OrderedFit
+from pymediate.models.quantile.model import QuantileFit
 
 # By exact class: GEE and GLMGam derive from GLM, and are other models.
 ADAPTERS: dict[type, type[Fit]] = {
@@ -22,6 +26,8 @@ ADAPTERS: dict[type, type[Fit]] = {
     MNLogit: NominalFit,
     Tobit: TobitFit,
     Survreg: SurvregFit,
+    QuantReg: QuantileFit,
+    GLMGam: GamFit,
 }
 
 
