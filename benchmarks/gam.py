@@ -1,6 +1,6 @@
 """Generalized additive models. R's mediate() has only the bootstrap for them.
 
-Both programs fit the same splines with the same fixed penalty.
+Both programs fit cubic splines with knots at the quartiles and a fixed penalty.
 """
 
 import statsmodels.api as sm
@@ -22,7 +22,7 @@ def gam(formula: str, smoothed: str, family: str = "Gaussian") -> Side:
 
 DEPRESS = gam("depress2 ~ treat", "job_seek")
 EMPLOYED = gam("employed ~ treat", "job_seek", "Binomial")
-TIMED = {"options": BOOT, "sims": 250}
+TIMED = {"options": BOOT, "sims": 100}
 CASES = [
     Case("jobs, GAM outcome, bootstrap", "jobs", SEEK, DEPRESS, **TIMED),
     Case("jobs, logit GAM outcome, bootstrap", "jobs", SEEK, EMPLOYED, **TIMED),
@@ -34,6 +34,6 @@ CASES = [
         **TIMED,
     ),
     Case(
-        "jobs, GAM outcome, against R's bootstrap", "jobs", SEEK, DEPRESS, r_options=BOOT, sims=250
+        "jobs, GAM outcome, against R's bootstrap", "jobs", SEEK, DEPRESS, r_options=BOOT, sims=100
     ),
 ]

@@ -25,12 +25,17 @@ M = "m ~ t + x"
 FAMILIES = {"y": "Gaussian", "event": "Binomial", "count": "Poisson", "m": "Gaussian"}
 
 
+def knots(values):
+    """Those of `fit_bsplines` in gam.R."""
+    low, *inner, high = 64 * np.quantile(values, [0, 0.25, 0.5, 0.75, 1])
+    return np.r_[[np.floor(low)] * 4, np.round(inner), [np.ceil(high)] * 4] / 64
+
+
 def splines(values, knots_of=None, **options):
     """Cubic splines of some columns, all with the knots of `knots_of` if it is given."""
     width = values.shape[1]
-    if knots_of is not None:
-        knots = np.quantile(knots_of, [0, 0, 0, 0, 0.25, 0.5, 0.75, 1, 1, 1, 1])
-        options["knot_kwds"] = [{"all_knots": knots}] * width
+    sources = np.asarray(values).T if knots_of is None else [knots_of] * width
+    options.setdefault("knot_kwds", [{"all_knots": knots(source)} for source in sources])
     return BSplines(values, df=[7] * width, degree=[3] * width, **options)
 
 
@@ -57,11 +62,7 @@ def twin(linear, *smoothed):
 def test_curve_and_its_error_are_mgcvs_far_past_the_data(r, response):
     frame, linear = data("gam"), f"{response} ~ t"
     answer = r.about("oracle_curve", "gam", twin(linear, "m", "x"), "m")
-    # statsmodels' default points for integrating the penalty can be far from exact.
-    points = [np.linspace(frame[v].min(), frame[v].max(), 20001) for v in ("m", "x")]
-    options = [{"covder2_kwds": {"integration_points": along}} for along in points]
-    smoother = splines(frame[["m", "x"]], knot_kwds=options)
-    setup = problem_of(smf.ols(M, frame).fit(), gam(linear, frame, smoother))
+    setup = problem_of(smf.ols(M, frame).fit(), gam(linear, frame, ["m", "x"]))
     model = setup.problem.outcome
     rows = model.design.at({"m": np.arange(-10.0, 11)}, np.arange(21))
     errors = np.linalg.norm(rows @ setup.covariance_root()[-len(model.params) :], axis=1)
@@ -106,7 +107,7 @@ def predictor(fit, inputs):
 def test_estimate_is_the_sum_of_predictions(response, kind):
     frame = data("gam")
     smoother = {
-        "plain": splines(frame[["m"]]),
+        "plain": splines(frame[["m"]], knot_kwds=None),
         "centered": splines(frame[["m"]], constraints="center"),
         "equal": splines(frame[["m"]], knot_kwds=[{"spacing": "equal"}]),
         "by arm": by_arm(frame, frame["t"]),
@@ -181,12 +182,12 @@ def test_smooths_by_arm_and_a_smooth_mediator_model_find_the_truth():
 )
 def test_no_penalty_is_a_regression_spline(options):
     frame = simulate()
-    knots = np.quantile(frame["x"], [0.25, 0.5, 0.75])  # noqa: F841
     results = [
         mediate(smf.ols(M, frame).fit(), model_y, treat="t", rng=0, **options)
         for model_y in (
-            gam("y ~ t * m", frame, ["x"], 0.0),
-            smf.glm("y ~ t * m + bs(x, knots=knots):I(1 + 0 * w)", frame).fit(),
+            gam("y ~ t * m", frame, splines(frame[["x"]], knot_kwds=None), 0.0),
+            # The factor of one puts the spline last, so that a seed gives the same draws.
+            smf.glm("y ~ t * m + bs(x, df=6):I(1 + 0 * w)", frame).fit(),
         )
     ]
     assert_same(*results)
@@ -217,6 +218,25 @@ def test_missing_rows_text_treatment_and_stored_products(options):
         for frame, rows in ((messy, seen), (clean, clean))
     ]
     assert_same(*results, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("alpha", [3.0, 1e8])
+def test_robust_and_own_covariances(alpha):
+    frame = data("gam")
+
+    def covariance(fit, **options):
+        root = problem_of(smf.ols(M, frame).fit(), fit, **options).covariance_root()[-8:]
+        return root @ root.T
+
+    fit = gam("y ~ t", frame, ["m"], alpha)
+    matrix, penalty = fit.model.exog, 2 * fit.model.penal.penalty_matrix()
+    bread = np.linalg.inv(matrix.T @ matrix + penalty)
+    leverage = np.einsum("ij,jk,ik->i", matrix, bread, matrix)
+    scores = matrix * (np.asarray(fit.resid_response) / (1 - leverage))[:, None]
+    expected = bread @ (scores.T @ scores + fit.scale * penalty) @ bread
+    np.testing.assert_allclose(covariance(fit, robust="HC3"), expected, atol=1e-6)
+    fixed = gam("y ~ t", frame, ["m"], alpha, {"scale": 2.0})
+    np.testing.assert_allclose(covariance(fixed), 2 * bread, atol=1e-6)
 
 
 def test_covariates_reach_a_smooth():

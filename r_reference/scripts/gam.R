@@ -5,7 +5,9 @@ suppressMessages(library(mgcv))
 fit_bsplines <- function(arguments, link) {
   smoothed <- unique(vapply(interpret.gam(arguments$formula)$smooth.spec, `[[`, "", "term"))
   arguments$knots <- lapply(arguments$data[smoothed], function(values) {
-    unname(quantile(values, c(0, 0, 0, 0:4 / 4, 1, 1, 1)))
+    # Unless the knots are exact in binary, mgcv's penalty can be far from its integral.
+    inner <- round(64 * unname(quantile(values, 1:3 / 4)))
+    c(rep(floor(64 * min(values)), 4), inner, rep(ceiling(64 * max(values)), 4)) / 64
   })
   arguments$control <- list(scalePenalty = FALSE, epsilon = 1e-12)
   do.call("gam", c(arguments, family = link))

@@ -246,6 +246,8 @@ class GeneralizedLinearModel(Model):
     def _whitened_own(self) -> Array:
         weights = self._sample.repeats * self._prior * self._information
         whiten = (self.design.matrix @ self._basis).T @ (self.design.matrix * weights[:, None])
+        if self._penalty_root is not None:
+            whiten += (self._penalty_root @ self._basis).T @ self._penalty_root
         own = check_finite(self._fitted_covariance(), self.design.role)
         return whiten @ own @ whiten.T / self._scale
 
