@@ -262,6 +262,7 @@ def test_weights_on_any_scale_and_by_either_method():
         mediate(model_m, gam("y ~ t", frame, ["m"], var_weights=w), treat="t")
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_refusals():
     frame = simulate().assign(bent=lambda d: np.exp(d["m"]), mx=lambda d: d["m"] * d["x"])
     copied, model_m = frame.assign(copy=frame["m"]), smf.ols(M, frame).fit()
@@ -276,6 +277,7 @@ def test_refusals():
         ("any of 'copy', 'm'", gam("y ~ t", copied, splines(frame[["m"]].to_numpy()))),
         ("aliased", gam("y ~ t + m", frame, ["m"])),
         ("cannot be evaluated", gam("y ~ t", frame, PolynomialSmoother(frame[["m"]], [2]))),
+        ("inner knots", gam("y ~ t", frame, splines(frame[["mb"]], knot_kwds=None))),
         ("did not converge", changed),
         ("from arrays", from_arrays),
     ]:

@@ -211,6 +211,8 @@ def test_resamples_without_a_rare_category():
     frame = simulate(201)
     frame.loc[0, "g"] = "rare"
     assert plug_in(smf.ols(M, frame).fit(), rq(f"{Y} + g", frame), sims=100).n_failed == 0
+    frame.loc[1, "g"] = "rarer"
+    assert plug_in(rq(f"{M} + g", frame), smf.ols("y ~ t + I(m**2)", frame).fit()).n_failed == 0
     frame["t"] = 1 * (frame.index < 2)
     with pytest.raises(MediationError, match="not determined"):
         plug_in(smf.ols(M, frame).fit(), rq(Y, frame), sims=300)

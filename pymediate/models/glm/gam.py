@@ -71,6 +71,12 @@ def _read_smooth(smoother: Any, role: str) -> Smooth:
             "Use BSplines or CyclicCubicSplines, or write a polynomial in the formula."
         )
     knots, degree = np.sort(smoother.knots), int(smoother.degree)
+    if knots[degree] == knots[degree + 1] or knots[-degree - 2] == knots[-degree - 1]:
+        raise ModelError(
+            f"The smooth of {smoother.variable_name!r} in {role} has inner knots at the end of its "
+            "range, as quantiles do when many values are tied or zero. Place them through "
+            'knot_kwds, as with {"spacing": "equal"}.'
+        )
     columns = np.eye(len(knots) - degree - 1)[:, 0 if smoother.include_intercept else 1 :]
     if smoother.ctransf is not None:
         columns = columns @ smoother.ctransf

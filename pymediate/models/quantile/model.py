@@ -188,12 +188,15 @@ class QuantileRefitter:
 
     def __call__(self, counts: Array) -> tuple[Array, Array]:
         """Return the refitted parameters and their rivals; see `Refitter`."""
-        weights = counts.astype(float)
-        steps = [
-            program.solve_nearby(weights, level, CLOSE)
-            for program, level in zip(self._programs, self._levels, strict=True)
-        ]
-        params = self._coefficients + np.stack(steps, axis=1) @ self._basis.T
-        _, probe = self._information.solve(counts, np.zeros_like(steps[0]))
-        rivals = params + (free_direction(probe) @ self._basis.T)[:, None]
+        weights, rows = counts.astype(float), self._information.rows
+        fits = zip(self._programs, self._levels, strict=True)
+        steps = np.stack([fit.solve_nearby(weights, level, CLOSE) for fit, level in fits], axis=1)
+        free = free_direction(self._information.solve(counts, np.zeros_like(steps[:, 0]))[1])
+        for k in np.flatnonzero(free.any(axis=1)):
+            # Rounding can carry a step far along what a resample leaves undetermined.
+            shares, directions = np.linalg.eigh((rows.T * weights[k]) @ rows)
+            unseen = directions[:, shares < 1e-12]
+            steps[k] -= steps[k] @ unseen @ unseen.T
+        params = self._coefficients + steps @ self._basis.T
+        rivals = params + (free @ self._basis.T)[:, None]
         return params.reshape(len(counts), -1), rivals.reshape(len(counts), -1)
