@@ -285,3 +285,20 @@ def test_refusals():
             mediate(model_m, model_y, treat="t")
     with pytest.raises(MediationError, match="undefined"):
         mediate(model_m, gam("y ~ t", frame, by_arm(frame, frame["t"])), treat="t", treat_value=0.5)
+
+
+def test_binomial_trials_are_their_single_rows():
+    single = simulate().assign(m=lambda d: d["m"].round(1), event=lambda d: d["yb"])
+    grouped = single.groupby(["t", "m"])["event"].agg(won="sum", size="size").reset_index()
+    model = GLMGam.from_formula(
+        "won + I(size - won) ~ t",
+        grouped,
+        smoother=splines(grouped[["m"]], single["m"]),
+        alpha=1.0,
+        family=sm.families.Binomial(),
+    )
+    model_m = smf.ols("m ~ t", grouped).fit()
+    with pytest.raises(MediationError, match="ignores"):
+        problem_of(model_m, model.fit())
+    params = problem_of(model_m, model.fit(method="newton")).problem.outcome.params
+    np.testing.assert_allclose(params, gam("event ~ t", single, ["m"]).params, atol=1e-5)
