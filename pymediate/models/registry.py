@@ -4,7 +4,9 @@ from typing import Any
 
 from statsmodels.discrete.discrete_model import MNLogit
 from statsmodels.duration.hazard_regression import PHReg
+from statsmodels.gam.generalized_additive_model import GLMGam
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.regression.quantile_regression import QuantReg
 
 from pymediate.errors import ModelError
 from pymediate.models import counts
@@ -15,8 +17,10 @@ from pymediate.models.cox import CoxFit
 from pymediate.models.fitters.aalen import Aalen
 from pymediate.models.fitters.censored import Survreg, Tobit
 from pymediate.models.glm import fit as glm
+from pymediate.models.glm.gam import GamFit
 from pymediate.models.nominal import NominalFit
 from pymediate.models.ordered import OrderedFit
+from pymediate.models.quantile.model import QuantileFit
 
 # By exact class: GEE and GLMGam derive from GLM, and are other models.
 ADAPTERS: dict[type, type[Fit]] = {
@@ -28,6 +32,8 @@ ADAPTERS: dict[type, type[Fit]] = {
     Survreg: SurvregFit,
     PHReg: CoxFit,
     Aalen: AalenFit,
+    QuantReg: QuantileFit,
+    GLMGam: GamFit,
 }
 
 
