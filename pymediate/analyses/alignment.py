@@ -22,6 +22,9 @@ class Pairing:
 
     fits: tuple[Fit, Fit]
     rows: tuple[Array, Array]
+    # Whether the mediator's fit has a row for each group, which its members then share.
+    is_group_level: bool = False
+    notes: tuple[str, ...] = ()
 
     @property
     def n_dropped(self) -> int:
@@ -158,7 +161,7 @@ def _match(fits: tuple[Fit, Fit], used: list[Array]) -> tuple[Array, Array]:
     cause = "their index labels do not say which rows are the same"
     for rows in sorted(candidates, key=lambda rows: -len(rows[0])):
         if len(rows[0]):
-            if (name := _first_disagreement(fits, rows)) is None:
+            if (name := first_disagreement(fits, rows)) is None:
                 return rows
             cause = f"{name!r} has different values in them"
     raise DataError(
@@ -167,7 +170,8 @@ def _match(fits: tuple[Fit, Fit], used: list[Array]) -> tuple[Array, Array]:
     )
 
 
-def _first_disagreement(fits: tuple[Fit, Fit], rows: tuple[Array, Array]) -> str | None:
+def first_disagreement(fits: tuple[Fit, Fit], rows: tuple[Array, Array]) -> str | None:
+    """Return a variable of both fits that has different values on the paired rows, if any."""
     first, second = (fit.formula.response.data | dict(fit.formula.design.data) for fit in fits)
     for name in (name for name in first if name in second):
         if not same_values(first[name][rows[0]], second[name][rows[1]]):

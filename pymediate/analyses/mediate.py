@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pymediate.analyses import options
+from pymediate.analyses.multilevel import check_bootstrap
 from pymediate.analyses.setup import Setup, set_up
 from pymediate.arrays import Array
 from pymediate.engine.effects import DIFFERENCES, centers, effects
@@ -17,6 +18,7 @@ from pymediate.inference.base import Draws
 from pymediate.inference.blocks import numerical_work
 from pymediate.inference.bootstrap import bootstrap
 from pymediate.inference.quasi_bayes import quasi_bayes
+from pymediate.results.groups import GroupEffects
 from pymediate.results.mediation import Estimates, MediationResult
 
 
@@ -93,7 +95,10 @@ def mediate(
     quantity, time
         For a duration outcome: "mean", "location" (R's exp of the linear predictor), or
         "survival" or "rmst" (the restricted mean) at `time`.
-    group_out, correlated, scale
+    group_out
+        For mixed models with different groups, the grouping whose effects `tidy(by="group")`
+        gives: its column's name, "model_m" or "model_y". By default, the outcome model's.
+    correlated, scale
         With one mediator and these models, only their defaults apply.
 
     Returns
@@ -127,7 +132,7 @@ def mediate(
     sims, level = options.read_sims(sims), options.read_conf_level(conf_level)
     target = options.choice("target", target, ["population", "sample"])
     generator, runner = options.read_rng(rng), options.read_runner(n_jobs, progress)
-    _check_defaults(group_out, correlated, scale)
+    _check_defaults(correlated, scale)
     with numerical_work():
         setup = set_up(
             _only("model_m", model_m),
@@ -143,11 +148,15 @@ def mediate(
             is_bootstrap=method == "bootstrap",
             quantity=quantity,
             time=time,
+            group_out=group_out,
         )
         problem, sample = setup.problem, setup.uncertainty.sample
         planner = partial(plan_means, problem, sample, level=level)
+        levels, groups = setup.levels, None
         if method == "bootstrap":
             refitters = {m.design.role: m.refitter() for m in (problem.mediator, problem.outcome)}
+            if levels is not None:
+                check_bootstrap(problem, population=target == "population")
             draws = bootstrap(
                 planner,
                 problem.params,
@@ -159,6 +168,15 @@ def mediate(
                 population=target == "population",
                 with_jackknife=interval == "bca",
             )
+        elif levels is not None:
+            root, grouping = setup.covariance_root(), levels.reported
+            draws, by_group = levels.draw(
+                lambda plan: quasi_bayes(plan, problem.params, root, None, sims, generator, runner),
+                planner,
+                generator,
+                population=target == "population",
+            )
+            groups = GroupEffects(grouping.name, grouping.labels, by_group, setup.arms_agree, level)
         else:
             population = sample if target == "population" else None
             root = setup.covariance_root()
@@ -187,6 +205,7 @@ def mediate(
         conf_level=level,
         sims=sims,
         n_failed=draws.n_failed,
+        _groups=groups,
         _notes=(
             *setup.arms.notes,
             *setup.uncertainty.notes,
@@ -234,8 +253,6 @@ def _only(name: str, value: Any) -> Any:
     return value[0]
 
 
-def _check_defaults(group_out: object, correlated: object, scale: object) -> None:
+def _check_defaults(correlated: object, scale: object) -> None:
     options.flag("correlated", correlated)
     options.choice("scale", scale, ["difference"])
-    if group_out is not None:
-        raise ArgumentError("group_out applies only to multilevel models. Leave it out.")

@@ -4,12 +4,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from pymediate.analyses.alignment import pair_rows
 from pymediate.analyses.arms import Arms, check_arms_differ, read_arms
+from pymediate.analyses.group_level import pair_groups
+from pymediate.analyses.multilevel import Levels, read_levels
 from pymediate.analyses.options import read_use
-from pymediate.analyses.uncertainty import Uncertainty, read_uncertainty
+from pymediate.analyses.uncertainty import Uncertainty
 from pymediate.analyses.variables import find_mediator, find_treatment, mediator_scale
 from pymediate.arrays import Array
 from pymediate.design.response import Response
@@ -19,6 +22,7 @@ from pymediate.engine.effects import SCENARIOS
 from pymediate.engine.problem import Problem
 from pymediate.models.base import Use
 from pymediate.models.links import Identity
+from pymediate.models.mixed.group_level import GroupLevelModel
 from pymediate.models.registry import read_fit
 
 
@@ -32,6 +36,7 @@ class Setup:
     uncertainty: Uncertainty
     response: Response
     n_dropped: int
+    levels: Levels | None = None
 
     @property
     def has_interaction(self) -> bool:
@@ -55,6 +60,9 @@ class Setup:
                 (problem.mediator, problem.outcome), self.uncertainty.covariances, strict=True
             )
         ]
+        if self.levels is not None:
+            joined: Any = sparse.block_diag([sparse.csr_array(root) for root in roots], "csr")
+            return joined
         return block_diag(*roots)
 
 
@@ -73,15 +81,21 @@ def set_up(
     is_bootstrap: bool = False,
     quantity: object = "mean",
     time: Any = None,
+    group_out: object = None,
 ) -> Setup:
     """Read and check the fits. The arguments are those of `mediate`."""
     fit_m, fit_y = read_fit(model_m, "model_m"), read_fit(model_y, "model_y")
     name = find_mediator(mediator, fit_m.formula, fit_y.formula)
     treat = find_treatment(treat, name, fit_m.formula, fit_y.formula)
-    pairing = pair_rows(fit_m, fit_y, dropobs)
-    uncertainty = read_uncertainty(pairing, robust, cluster, is_bootstrap=is_bootstrap)
+    pairing = pair_groups(fit_m, fit_y, name, dropobs) or pair_rows(fit_m, fit_y, dropobs)
+    levels, uncertainty = read_levels(
+        pairing, group_out, robust, cluster, is_bootstrap=is_bootstrap
+    )
     sample, (rows_m, rows_y) = uncertainty.sample, pairing.rows
-    model_m = fit_m.on_rows(rows_m, sample, Use(is_mediator=True))
+    if pairing.is_group_level:
+        model_m = GroupLevelModel(fit_m, rows_m)
+    else:
+        model_m = fit_m.on_rows(rows_m, sample, Use(is_mediator=True))
     model_y = fit_y.on_rows(rows_y, sample, read_use(fit_y, quantity, time))
     designs = (model_m.design, model_y.design)
     arms = read_arms(designs, treat, name, control_value, treat_value, covariates)
@@ -94,4 +108,6 @@ def set_up(
     uncertainty = uncertainty.given_arms(arms.rows)
     scale = mediator_scale(name, fit_m.formula, rows_m, model_m, model_y)
     problem = Problem(model_m, model_y, name, scale, arms.changes, SCENARIOS, sample.mass)
-    return Setup(problem, treat, arms, uncertainty, fit_y.formula.response, pairing.n_dropped)
+    return Setup(
+        problem, treat, arms, uncertainty, fit_y.formula.response, pairing.n_dropped, levels
+    )

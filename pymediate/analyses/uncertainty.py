@@ -46,9 +46,8 @@ class Uncertainty:
         if total >= _FEW_CLUSTERS and 2 * fewest >= _FEW_CLUSTERS:
             return self
         count = f"{total} clusters" if total < _FEW_CLUSTERS else f"{fewest} clusters in one arm"
-        return replace(
-            self, notes=(f"With only {count}, the intervals are likely to be too narrow.",)
-        )
+        note = f"With only {count}, the intervals are likely to be too narrow."
+        return replace(self, notes=(*self.notes, note))
 
 
 def read_uncertainty(

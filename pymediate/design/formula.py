@@ -1,10 +1,11 @@
 """Recover the rows, design and response of a statsmodels formula model."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from patsy import DesignInfo
+from patsy import DesignInfo, EvalEnvironment, NAAction, dmatrices
 
 from pymediate.arrays import Array
 from pymediate.design.factors import Factor
@@ -64,6 +65,15 @@ def read_formula(model: Any, role: str) -> Formula:
     )
     _check_unedited(design)
     return Formula(frame, rows, design, order, read_response(model, frame, rows, role))
+
+
+def build_formula(text: str, data: Any, role: str) -> Formula:
+    """Read a formula on complete rows, for a model that statsmodels did not fit."""
+    response, matrix = dmatrices(
+        text, data, EvalEnvironment([{}]), NAAction(NA_types=[]), "dataframe"
+    )
+    held = SimpleNamespace(frame=data, design_info=matrix.design_info, orig_endog=response)
+    return read_formula(SimpleNamespace(formula=text, exog=matrix.to_numpy(), data=held), role)
 
 
 def _patsy_spec(model: Any, role: str) -> Any:

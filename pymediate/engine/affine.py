@@ -31,11 +31,14 @@ class _Affine(Integrand):
 
     def lines(self, params: Array) -> list[tuple[Array, Array]]:
         """Return each arm's linear predictor at the center, and its slope."""
-        moving = self.moving_coefficients(params)
-        return [
-            (self.outcome.at(params, arm), self._cast(moving @ slopes.T))
-            for arm, slopes in enumerate(self.slopes)
-        ]
+        moving, departures = self.moving_coefficients(params), self.moving_departures(params)
+        lines = []
+        for arm, slopes in enumerate(self.slopes):
+            slope = self._cast(moving @ slopes.T)
+            for column, departure in departures:
+                slope = slope + departure * self._cast(slopes[:, column])
+            lines.append((self.outcome.at(params, arm), slope))
+        return lines
 
     def mediator_means(self, params: Array) -> list[Array]:
         """Return each arm's mean response, less the center."""
@@ -147,7 +150,8 @@ def affine_rung(problem: Problem) -> Rung | None:
     link, support = problem.outcome.link, problem.mediator.law.support
     kind: type[_Affine]
     if isinstance(link, Identity):
-        kind = Moments if isinstance(problem.mediator.link, Identity) else AtMean
+        is_summable = isinstance(problem.mediator.link, Identity) and not any(problem.is_mixed)
+        kind = Moments if is_summable else AtMean
     elif support in ("binary", "real"):
         kind = TwoPoints if support == "binary" else NormalPredictor
     else:

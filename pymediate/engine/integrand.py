@@ -46,6 +46,18 @@ class Integrand:
         """Return the outcome's coefficients of the columns that move with the mediator."""
         return self.outcome.coefficients(params)[..., self.moving_columns]
 
+    def moving_departures(self, params: Array) -> list[tuple[int, Array]]:
+        """Return each moving column whose coefficient varies by group, and departure[draw, row]."""
+        if (varying := self.outcome.varying) is None:
+            return []
+        pairs = np.argwhere(varying.columns[:, None] == self.moving_columns)
+        return [(j, varying.departures(params, k, self.precision)) for k, j in pairs]
+
+    def batches(self, n_draws: int) -> list[slice]:
+        """Cut the draws into batches whose values fit the cache."""
+        row_bytes = self.n_rows * self.points * self.outcome.link.outputs * self.precision.itemsize
+        return chunks(n_draws, max(_CACHE_BYTES // row_bytes, 4))
+
     def undefined(self, params: Array) -> Array:
         """Return each row's chance of a mediator value that is left out for having no design."""
         return np.zeros(self.n_rows)
@@ -58,9 +70,8 @@ class Integrand:
         """Return sums[draw, output, scenario] by weights[row] or weights[draw, row]."""
         outputs = self.outcome.link.outputs
         sums = np.empty((len(params), outputs, len(self.scenarios)))
-        row_bytes = self.n_rows * self.points * outputs * self.precision.itemsize
         weights = weights.astype(self.precision, copy=False)
-        for draws in chunks(len(params), max(_CACHE_BYTES // row_bytes, 4)):
+        for draws in self.batches(len(params)):
             for k, values in enumerate(self.values(params[draws])):
                 if weights.ndim == 1:
                     summed = values @ weights

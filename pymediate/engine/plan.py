@@ -42,7 +42,9 @@ def plan_means(
     planner = _Planner(problem, choose_rung(problem), rows, draws)
     by_row = planner.exact_by_row()
     estimate = np.tensordot(rows.weights, by_row, 1)
-    means: Means | None = None if resampled else planner.on_subsample(estimate)
+    means: Means | None = (
+        None if resampled or any(problem.is_mixed) else planner.on_subsample(estimate)
+    )
     if means is None:
         means = replace(
             planner.on_rows(rows, by_row),

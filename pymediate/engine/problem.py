@@ -12,6 +12,7 @@ from pymediate.design.scales import Scale
 from pymediate.errors import ArgumentError, listing
 from pymediate.models.base import Model
 from pymediate.models.links import Link
+from pymediate.models.mixed.model import MixedModel
 
 
 class Scenario(NamedTuple):
@@ -19,6 +20,19 @@ class Scenario(NamedTuple):
 
     outcome_arm: int
     mediator_arm: int
+
+
+class Varying(NamedTuple):
+    """The columns whose coefficients vary by group, each row's group, and the departures' place."""
+
+    columns: Array
+    groups: Array
+    position: slice
+
+    def departures(self, params: Array, k: int, dtype: np.dtype[np.floating]) -> Array:
+        """Return departure[draw, row] from the common coefficient of `columns[k]`."""
+        by_group = params[:, self.position].reshape(len(params), len(self.columns), -1)[:, k]
+        return by_group.astype(dtype).take(self.groups, axis=1)
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,7 @@ class Predictor:
     position: slice
     extra_position: slice
     n_indices: int | None
+    varying: Varying | None = None
 
     def coefficients(self, params: Array) -> Array:
         """Return coefficients[draw, column]."""
@@ -53,6 +68,9 @@ class Predictor:
         eta = self.coefficients(params).astype(matrix.dtype, copy=False) @ matrix.T
         if self.offset is not None:
             eta[... if self.n_indices is None else 0] += self.offset
+        if self.varying is not None:
+            for k, column in enumerate(self.varying.columns):
+                eta += self.varying.departures(params, k, matrix.dtype) * matrix[:, column]
         return eta
 
     def link_at(self, params: Array) -> Link:
@@ -105,6 +123,11 @@ class Problem:
         return self.outcome.design.columns_of(self.name)
 
     @property
+    def is_mixed(self) -> tuple[bool, bool]:
+        """Whether the mediator's model, and the outcome's, has coefficients that vary by group."""
+        return isinstance(self.mediator, MixedModel), isinstance(self.outcome, MixedModel)
+
+    @property
     def has_pole(self) -> bool:
         """Whether either link is capped near a pole."""
         return any(m.link.with_lower_cap() is not m.link for m in (self.mediator, self.outcome))
@@ -149,13 +172,18 @@ class Problem:
             _check_finite(matrix, model.design)
         offset = model.offset[rows]
         stop = start + matrices[0].shape[1] * (model.n_indices or 1)
+        end, varying = start + len(model.params), None
+        if isinstance(model, MixedModel):
+            position = slice(end - model.n_departures, end)
+            varying = Varying(model.random_columns, model.grouping.codes[rows], position)
         return Predictor(
             matrices,
             offset if offset.any() else None,
             model.link,
             slice(start, stop),
-            slice(stop, start + len(model.params)),
+            slice(stop, end if varying is None else varying.position.start),
             model.n_indices,
+            varying,
         )
 
 

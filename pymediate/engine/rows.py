@@ -7,6 +7,7 @@ import pandas as pd
 
 from pymediate.arrays import Array
 from pymediate.engine.problem import Problem
+from pymediate.models.mixed.model import MixedModel
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ def distinct_rows(problem: Problem) -> tuple[WeightedRows, Array | None]:
         *mediator.design.unchanged_inputs(changed),
         *outcome.design.unchanged_inputs(changed | {problem.name}),
         *(model.offset for model in (mediator, outcome) if model.offset.any()),
+        *(model.grouping.codes for model in (mediator, outcome) if isinstance(model, MixedModel)),
     ]
     shares = problem.mass / problem.mass.sum()
     groups = np.zeros(len(shares), dtype=np.int64)

@@ -38,6 +38,17 @@ def quasi_bayes(
     return Draws(plan.estimate, means)
 
 
+def group_sampling_error(means: Array, shares: Array, rng: np.random.Generator) -> Array:
+    """Return the error of having sampled the groups, given means[draw, group, output, scenario].
+
+    Each draw uses its own spread of the groups. That of their estimates is shrunk, so too small.
+    """
+    weights = rng.standard_normal(means.shape[:2]) * shares * np.sqrt(1 + 1 / (len(shares) - 1))
+    # The same as weighting the groups' departures from their average.
+    weights -= weights.sum(axis=1, keepdims=True) * shares
+    return np.einsum("dg,dg...->d...", weights, means)
+
+
 def _row_sampling_error(plan: Plan, sample: Sample, normals: Array) -> Array:
     """Return normal draws with the covariance of the row means, as an average of the rows."""
     terms = (plan.by_row - plan.estimate).reshape(len(plan.by_row), -1)

@@ -10,6 +10,7 @@ import pandas as pd
 from pymediate.arrays import Array
 from pymediate.engine.effects import EFFECTS
 from pymediate.errors import ArgumentError, suggestion
+from pymediate.results.groups import GroupEffects, plot_groups
 from pymediate.results.plot import plot_effects
 from pymediate.results.summary import Summary, summarize
 
@@ -114,6 +115,7 @@ class MediationResult:
     n_failed: int
     _covariates: tuple[tuple[str, Any], ...]
     _notes: tuple[str, ...]
+    _groups: GroupEffects | None = None
 
     d0, d0_ci, d0_p, d0_sims = _fields("d0")
     d1, d1_ci, d1_p, d1_sims = _fields("d1")
@@ -169,8 +171,13 @@ class MediationResult:
             )
         return tuple(notes)
 
-    def tidy(self) -> pd.DataFrame:
-        """Return a row for each effect and arm, and for each category if the outcome has them."""
+    def tidy(self, by: str | None = None) -> pd.DataFrame:
+        """Return a row for each effect and arm, and for each category if the outcome has them.
+
+        With `by="group"`, return those rows for each group of a mixed model.
+        """
+        if by is not None:
+            return self._by(by).tidy(self.categories)
         numbers = ("estimate", "std_error", "conf_low", "conf_high", "p_value")
         labels = list(EFFECTS.values()) * len(self._estimates.estimate)
         table = pd.DataFrame(labels, columns=["effect", "arm"])
@@ -205,6 +212,7 @@ class MediationResult:
         *,
         treatment: str | None = None,
         effect_type: str | Sequence[str] = ("indirect", "direct", "total"),
+        by: str | None = None,
     ) -> "Axes":
         """Plot the effects with their intervals.
 
@@ -216,23 +224,37 @@ class MediationResult:
             "control", "treated", "average" or "both". By default, both arms if they can differ.
         effect_type
             Any of "indirect", "direct" and "total".
+        by
+            "group" to plot the effects in each group of a mixed model.
         """
         treatment = treatment or ("average" if self.arms_agree else "both")
         kinds = [effect_type] if isinstance(effect_type, str) else effect_type
         label = f"Difference in the {self.units} ({100 * self.conf_level:g}% CI)"
-        return plot_effects(
-            self.tidy(),
-            [_look_up("effect_type", kind, _PLOTTED_EFFECTS) for kind in kinds],
-            _look_up("treatment", treatment, _PLOTTED_ARMS),
-            textwrap.fill(label, 64),
-            ax,
-        )
+        effects = [_look_up("effect_type", kind, _PLOTTED_EFFECTS) for kind in kinds]
+        arms, label = _look_up("treatment", treatment, _PLOTTED_ARMS), textwrap.fill(label, 64)
+        if by is None:
+            return plot_effects(self.tidy(), effects, arms, label, ax)
+        series = {
+            _NAMES[effect] + f" ({arm})" * (arm != "average"): (effect, arm)
+            for effect in effects
+            for arm in (["average"] if effect == "total" else arms)
+        }
+        return plot_groups(self.tidy(by), series, self._by(by).name, label, ax)
 
     def __repr__(self) -> str:
         return str(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary().html
+
+    def _by(self, by: str) -> GroupEffects:
+        groups = _look_up("by", by, {"group": self._groups})
+        if groups is None:
+            raise ArgumentError(
+                'by="group" needs a mixed model and method="quasi-bayes". A bootstrap resamples '
+                "whole groups, so it says nothing of the uncertainty within one."
+            )
+        return groups
 
     def _method_line(self) -> str:
         if self.method != "bootstrap":
@@ -252,6 +274,7 @@ class MediationResult:
             "Mediator": self.mediator + ", interacting with the treatment" * self.interaction,
             "Units": f"difference in the {self.units}",
             "Held Fixed": ", ".join(f"{name} = {value}" for name, value in self._covariates),
+            "Groups": self._groups and f"{len(self._groups.labels)} of {self._groups.name}",
             "Target": self.target,
             "Covariance": self.covariance,
             "Sample Size Used": size,

@@ -1,0 +1,1 @@
+"""Mixed models, whose coefficients vary by group."""

@@ -1,0 +1,45 @@
+"""A mediator that belongs to groups, modelled on one row for each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymediate.arrays import Array
+from pymediate.models.base import Fit, Model, Refitter, Use
+from pymediate.sampling import Sample
+
+
+class GroupLevelModel(Model):
+    """A model of groups, seen from their members. `rows` holds each member's row of the fit."""
+
+    def __init__(self, fit: Fit, rows: Array) -> None:
+        own, self._members, spread = np.unique(rows, return_index=True, return_inverse=True)
+        self._ones = np.ones(len(own))
+        model = self._model = fit.on_rows(own, Sample(self._ones, self._ones), Use(True))
+        self.design = model.design.take(spread)
+        self.offset, self.observed = model.offset[spread], model.observed[spread]
+        self.params, self.link, self.law = model.params, model.link, model.law
+        self.n_indices, self.notes = model.n_indices, model.notes
+
+    def check_law(self) -> None:
+        self._model.check_law()
+
+    def covariance_root(self, kind: str, sample: Sample) -> Array:
+        clusters = None if sample.clusters is None else sample.clusters[self._members]
+        return self._model.covariance_root(kind, Sample(self._ones, self._ones, clusters))
+
+    def refitter(self) -> Refitter:
+        return _OnGroups(self._model.refitter(), self._members)
+
+
+@dataclass(frozen=True)
+class _OnGroups:
+    refitter: Refitter
+    members: Array
+
+    @property
+    def cost(self) -> float:
+        return self.refitter.cost
+
+    def __call__(self, counts: Array) -> tuple[Array, Array]:
+        return self.refitter(counts.take(self.members, axis=1))

@@ -1,0 +1,106 @@
+"""What linear and generalized mixed models share: groups, and the joint law of coefficients."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pymediate.arrays import Array
+from pymediate.errors import DataError
+from pymediate.models.base import Fit, Model
+from pymediate.models.covariance import Covariance
+from pymediate.sampling import Sample, group_sums
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """A grouping factor: its name, its labels in order, and each row's position among them."""
+
+    name: str
+    labels: Any
+    codes: Array
+
+    @classmethod
+    def read(cls, name: str, column: Any) -> "Grouping":
+        """Number the groups that occur in a column of labels."""
+        codes, labels = pd.factorize(column, sort=True)
+        if codes.min() < 0 or len(labels) < 2:
+            raise DataError(
+                f"The grouping {name!r} has missing labels, or fewer than two groups. Fit the "
+                "model on rows that each have a group, from several groups."
+            )
+        return cls(name, labels, codes)
+
+    def take(self, rows: Array) -> "Grouping":
+        """Keep some of the rows, and the groups that they are in."""
+        return Grouping.read(self.name, self.labels[self.codes[rows]])
+
+    @property
+    def first_rows(self) -> Array:
+        """One row of each group."""
+        return np.unique(self.codes, return_index=True)[1]
+
+    def products(self, left: Array, right: Array) -> Array:
+        """Return each group's left'right, as [group, left column, right column]."""
+        return np.stack([group_sums(self.codes, column) @ right for column in left.T], axis=1)
+
+
+class MixedFit(Fit):
+    """The `Fit` of a model with one grouping factor."""
+
+    grouping: Grouping
+
+    def read_covariance(self) -> Covariance:
+        return Covariance("model", "model")
+
+
+class MixedModel(Model):
+    """A model whose `params` end with each group's departures, as [random column, group].
+
+    Attributes
+    ----------
+    random_columns
+        The columns of `design` whose coefficients vary by group.
+    """
+
+    grouping: Grouping
+    random_columns: Array
+    _root: Any
+
+    @property
+    def n_departures(self) -> int:
+        """How many of `params` belong to single groups."""
+        return len(self.random_columns) * len(self.grouping.labels)
+
+    def covariance_root(self, kind: str, sample: Sample) -> Array:
+        """Return a sparse L with LL' the joint covariance of `params`."""
+        return self._root
+
+    def _conditional_roots(self, weights: Array, spread: Array) -> Array:
+        """Return a root of each group's covariance, given its data and the fixed coefficients.
+
+        `weights` is each row's information, and `spread` a root of the covariance across groups.
+        """
+        z = self.design.matrix[:, self.random_columns] @ spread
+        precision = self.grouping.products(z * weights[:, None], z) + np.eye(z.shape[1])
+        return spread @ np.linalg.inv(np.linalg.cholesky(precision)).swapaxes(1, 2)
+
+    def _set_root(self, basis: Array, weights: Array, roots: Array, extras: list[float]) -> None:
+        """Factor the inverse of Henderson's equations, given the variance components.
+
+        The fixed coefficients are drawn along `basis`, and each group's given those. `extras`
+        holds the standard errors of the parameters that lie between them.
+        """
+        x, z = self.design.matrix @ basis, self.design.matrix[:, self.random_columns]
+        cross = roots.swapaxes(1, 2) @ self.grouping.products(z * weights[:, None], x)
+        flat = cross.reshape(-1, x.shape[1])
+        information = (x.T * weights) @ x - flat.T @ flat
+        fixed = np.linalg.inv(np.linalg.cholesky(information)).T
+        following = -(roots @ cross @ fixed).swapaxes(0, 1).reshape(len(flat), -1)
+        size = range(z.shape[1])
+        own = sparse.bmat([[sparse.diags(roots[:, j, k]) for k in size] for j in size])
+        shared = np.vstack([basis @ fixed, np.zeros((len(extras), len(fixed))), following])
+        apart = sparse.block_diag([sparse.diags([0.0] * len(basis) + extras), own], format="csc")
+        self._root = sparse.hstack([sparse.csc_matrix(shared), apart[:, len(basis) :]], "csr")

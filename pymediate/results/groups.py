@@ -1,0 +1,94 @@
+"""The effects within each group of a multilevel analysis: their table and their plot."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pymediate.arrays import Array, chunks
+from pymediate.engine.effects import EFFECTS, centers, effects
+from pymediate.inference import intervals
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_LABELS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class GroupEffects:
+    """Draws of means[draw, group, output, scenario], which are summarized on first use."""
+
+    name: str
+    labels: Any
+    means: Array
+    arms_agree: bool
+    conf_level: float
+
+    def tidy(self, categories: Sequence[Any] | None) -> pd.DataFrame:
+        """Return the rows of `MediationResult.tidy()` for each group in turn."""
+        n_groups, outputs = self.means.shape[1:3]
+        table = pd.DataFrame(list(EFFECTS.values()) * n_groups * outputs, columns=["effect", "arm"])
+        if categories is not None:
+            table["category"] = [label for label in categories for _ in EFFECTS] * n_groups
+        table["group"] = self.labels.repeat(outputs * len(EFFECTS))
+        names = ("estimate", "std_error", "conf_low", "conf_high", "p_value")
+        return table.assign(**{n: x.flatten() for n, x in zip(names, self._numbers, strict=True)})
+
+    @cached_property
+    def _numbers(self) -> Array:
+        means = self.means.reshape(len(self.means), -1, self.means.shape[-1])
+        parts = chunks(means.shape[1], 2**16 // len(means))
+        return np.hstack([self._summarize(means[:, part]) for part in parts])
+
+    def _summarize(self, means: Array) -> Array:
+        draws = np.sort(effects(means, arms_agree=self.arms_agree), axis=0)
+        estimate, is_wild = centers(draws), intervals.has_wild_tails(draws)
+        is_wild[:, -3:] = False
+        estimate = np.where(is_wild, np.median(draws, axis=0), estimate)
+        spread = np.where(is_wild, intervals.robust_spread(draws), draws.std(axis=0, ddof=1))
+        limits = intervals.percentile_interval(draws, self.conf_level)
+        return np.array([estimate, spread, *limits, intervals.simulation_p_value(draws, estimate)])
+
+
+def plot_groups(
+    table: pd.DataFrame,
+    series: dict[str, tuple[str, str]],
+    name: str,
+    label: str,
+    ax: "Axes | None",
+) -> "Axes":
+    """Plot a line for each group. `series` gives the effect and arm under each legend entry."""
+    import matplotlib.pyplot as plt
+
+    groups = table["group"].drop_duplicates()
+    by_category = table.groupby("category", sort=False) if "category" in table else [(None, table)]
+    drawn = [
+        (text if category is None else f"{text}: {category!s}", arm, rows)
+        for category, part in by_category
+        for text, (effect, arm) in series.items()
+        for rows in [part[(part["effect"] == effect) & (part["arm"] == arm)]]
+    ]
+    if ax is None:
+        height = min(1.6 + len(groups) * (0.1 + 0.08 * len(drawn)), 12)
+        _, ax = plt.subplots(figsize=(6, height), layout="constrained")
+    ax.axvline(0, color="0.6", linestyle="--", linewidth=0.8, zorder=1)
+    size = 1.0 if len(groups) <= _MOST_LABELS else 0.35
+    for k, (text, arm, rows) in enumerate(drawn):
+        y = np.arange(len(groups)) + 0.7 * ((k + 0.5) / len(drawn) - 0.5)
+        color, is_control = f"C{k}", arm == "control"
+        limits = rows["conf_low"], rows["conf_high"]
+        ax.hlines(y, *limits, color, "dotted" if is_control else "solid", linewidth=size)
+        face = ax.get_facecolor() if is_control else color
+        ax.plot(rows["estimate"], y, "o", color=color, mfc=face, markersize=4 * size, label=text)
+    ticks = range(0, len(groups), -(-len(groups) // _MOST_LABELS))
+    ax.set_yticks(ticks, [str(groups.iloc[k]) for k in ticks], parse_math=False, usetex=False)
+    ax.set_ylim(len(groups) - 0.5, -0.5)
+    ax.set_ylabel(name, parse_math=False, usetex=False)
+    ax.set_xlabel(label, parse_math=False, usetex=False)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, borderaxespad=0)
+    return ax

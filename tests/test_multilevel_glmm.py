@@ -1,0 +1,120 @@
+"""Binomial and Poisson mixed models, through the optional mixedlm package."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy import special
+
+from pymediate import ModelError, datasets, mediate
+from pymediate.models import glmer
+from pymediate.models.mixed.generalized import GeneralizedMixedModel
+from r_reference.reference import RModel, data
+from tests.support import assert_agrees, assert_same, plug_in, problem_of
+
+pytestmark = pytest.mark.filterwarnings("ignore:::mixedlm")
+D = data("multilevel")
+KINDS = {
+    "logit": ("event", "binomial", None),
+    "probit": ("event", "binomial", "probit"),
+    "poisson": ("count", "poisson", None),
+}
+
+
+@pytest.fixture
+def at_modes(monkeypatch):
+    """R draws about the groups' modes, where the package draws about their means."""
+    monkeypatch.setattr(GeneralizedMixedModel, "_mode_to_mean", lambda *_: 0)
+
+
+@pytest.fixture(scope="module")
+def model_m():
+    return smf.mixedlm("m ~ t + x", D, groups="g").fit()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_agrees_with_r(r, at_modes, model_m, kind):
+    response, family, link = KINDS[kind]
+    formula = f"{response} ~ t + m + (1 | g)"
+    model_y, in_r = glmer(formula, D, family, link), RModel(formula, "glmer", kind)
+    answer, params = r.about("oracle_mixed", "multilevel", in_r), problem_of(model_m, model_y)
+    expected = answer["fixed"] + answer["departures"]
+    np.testing.assert_allclose(params.problem.outcome.params, expected, atol=5e-3)
+    mediator = RModel("m ~ t + x + (1 | g)", "lmer")
+    answer = r.mediate("multilevel", mediator, in_r, treat="t", mediator="m", sims=300)
+    result = mediate(model_m, model_y, treat="t", target="sample", rng=0)
+    assert_agrees(result, answer, 300, spread="narrower")
+
+
+def test_student_analysis_of_the_vignette(r, at_modes):
+    formulas = (
+        "attachment ~ catholic + gender + income + pared + (1 | SCH_ID)",
+        "fight ~ catholic * attachment + gender + income + pared + (1 + attachment | SCH_ID)",
+    )
+    fits = [glmer(formula, datasets.load("student")) for formula in formulas]
+    in_r = [RModel(formula, "glmer", "logit") for formula in formulas]
+    answer = r.mediate("student", *in_r, treat="catholic", mediator="attachment", sims=100)
+    assert_agrees(mediate(*fits, treat="catholic", rng=0), answer, 100, spread="narrower")
+
+
+def test_draws_are_about_the_conditional_means(model_m):
+    fit = glmer("count ~ t + m + (1 | g)", D, "poisson")
+    grid, eta = np.linspace(-5, 5, 1001), fit.matrices.X @ fit.beta
+    logs = D[["count"]].to_numpy() * grid - np.exp(eta[:, None] + grid)
+    logs = pd.DataFrame(logs).groupby(D["g"]).sum().to_numpy() - grid**2 / (2 * fit.theta**2)
+    exact = special.softmax(logs, axis=1) @ grid
+    ours = problem_of(model_m, fit).problem.outcome.params[3:]
+    assert np.abs(ours - exact).max() < 0.1 * np.abs(fit.u - exact).mean()
+
+
+def test_recovers_a_binary_mediator_and_a_count_outcome():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(300), 12)
+    t, (u, v) = rng.integers(2, size=len(g)), rng.normal(0, 0.7, (2, 300))[:, g]
+    m = rng.binomial(1, special.expit(-0.7 + 1.5 * t + u))
+    d = pd.DataFrame({"g": g, "t": t, "m": m, "y": rng.poisson(np.exp(-0.5 + 0.3 * t + m + v))})
+    fits = glmer("m ~ t + (1 | g)", d), glmer("y ~ t + m + (1 | g)", d, "poisson")
+    result = mediate(*fits, treat="t", target="sample", rng=0)
+    shift = special.expit(0.8 + u) - special.expit(-0.7 + u)
+    assert abs(result.d0 - np.mean(shift * np.exp(v - 0.5) * (np.e - 1))) < 2 * result.d0_sims.std()
+
+
+@pytest.mark.parametrize("random", ["(1 + m | g)", "(1 + m || g)", "(1 | g) + (0 + m | g)"])
+def test_slopes_give_the_fits_own_predictor_and_errors(at_modes, random):
+    d = D.assign(t=np.where(D["t"] == 1, "yes", "no"), g="s" + D["g"].astype(str)).iloc[::-1]
+    fit = glmer(f"event ~ m + t + I(x**2) + {random}", d)
+    setup = problem_of(smf.ols("m ~ t", d).fit(), fit)
+    model = setup.problem.outcome
+    own = model.params[4:].reshape(2, -1)[:, model.grouping.codes]
+    eta = model.design.matrix @ model.params[:4] + own[0] + own[1] * d["m"]
+    np.testing.assert_allclose(eta, fit.linear_predictor(), atol=1e-8)
+    errors = np.linalg.norm(setup.covariance_root().toarray()[3:7], axis=1)
+    np.testing.assert_allclose(errors, np.diag(fit.vcov()) ** 0.5, rtol=1e-4)
+
+
+def test_missing_rows():
+    d = D.assign(m=D["m"].mask(D.index % 9 == 0))
+    results = [
+        mediate(smf.ols("m ~ t", f).fit(), glmer("event ~ t + m + (1 | g)", f), treat="t", rng=0)
+        for f in (d, d.dropna())
+    ]
+    assert_same(*results)
+
+
+def test_refusals(model_m):
+    formula = "event ~ t + m + (1 | g)"
+    with pytest.raises(ModelError, match="quasi-bayes"):
+        plug_in(model_m, glmer(formula, D))
+    with pytest.raises(ModelError, match="grouping factors"):
+        problem_of(model_m, glmer(f"{formula} + (1 | h)", D.assign(h=D.index % 9)))
+    with pytest.raises(ModelError, match="weights"):
+        problem_of(model_m, glmer(formula, D, weights=1.0 + D["t"].to_numpy()))
+    with pytest.raises(ModelError, match="cannot refit"):
+        problem_of(smf.ols("m ~ t", D.iloc[5:]).fit(), glmer(formula, D), dropobs=True)
+
+
+def test_a_missing_extra_gives_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mixedlm", None)
+    with pytest.raises(ModelError, match=r'pip install "/path/to/pymediate\[glmm\]"'):
+        glmer("event ~ t + (1 | g)", D)
