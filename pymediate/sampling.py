@@ -65,3 +65,10 @@ def group_sums(groups: Array, weights: Array) -> sparse.csr_array:
     """Return the groups-by-rows matrix that takes weighted sums within each group."""
     shape = (int(groups.max()) + 1, len(groups))
     return sparse.csr_array((weights, (groups, np.arange(len(groups)))), shape=shape)
+
+
+def is_within(inner: Array, outer: Array) -> bool:
+    """Whether all the rows of each inner group lie in one outer group."""
+    of_group = np.empty(inner.max() + 1, dtype=int)
+    of_group[inner] = outer
+    return np.array_equal(of_group[inner], outer)

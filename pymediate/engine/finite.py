@@ -27,6 +27,9 @@ class Categories(Integrand):
         for arm, by_category in enumerate(self.moving):
             base = self.outcome.at(params, arm)
             parts = ((coefficients @ columns.T).astype(base.dtype) for columns in by_category)
+            for k, departure in self.moving_departures(params):
+                own = [departure * columns[:, k].astype(base.dtype) for columns in by_category]
+                parts = (part + more for part, more in zip(parts, own, strict=True))
             means.append([link.mean(base + part) for part in parts])
         for t, s in self.scenarios:
             total = shares[s][0] * means[t][0]

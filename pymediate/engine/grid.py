@@ -78,7 +78,10 @@ class Grid(Integrand):
         @cache
         def part(node_set: int, arm: int) -> Array:
             columns = self.node_sets[node_set].moving[arm]
-            return (coefficients @ columns).reshape(*coefficients.shape[:-1], self.points, -1)
+            sums = (coefficients @ columns).reshape(*coefficients.shape[:-1], self.points, -1)
+            for column, departure in self.moving_departures(params):
+                sums += departure[:, None] * columns[column].reshape(self.points, -1)
+            return sums
 
         @cache
         def mean(node_set: int, t: int) -> Array:

@@ -4,5 +4,6 @@ Only this layer knows model types.
 """
 
 from pymediate.models.fitters.censored import survreg, tobit
+from pymediate.models.fitters.glmer import glmer
 
-__all__ = ["survreg", "tobit"]
+__all__ = ["glmer", "survreg", "tobit"]

@@ -4,6 +4,7 @@ from typing import Any
 
 from statsmodels.discrete.discrete_model import MNLogit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.regression.mixed_linear_model import MixedLM
 
 from pymediate.errors import ModelError
 from pymediate.models import counts
@@ -11,6 +12,8 @@ from pymediate.models.base import Fit
 from pymediate.models.censored import SurvregFit, TobitFit
 from pymediate.models.fitters.censored import Survreg, Tobit
 from pymediate.models.glm import fit as glm
+from pymediate.models.mixed.generalized import GeneralizedMixedFit, is_mixedlm_fit
+from pymediate.models.mixed.linear import LinearMixedFit
 from pymediate.models.nominal import NominalFit
 from pymediate.models.ordered import OrderedFit
 
@@ -20,6 +23,7 @@ ADAPTERS: dict[type, type[Fit]] = {
     **dict.fromkeys(counts.MODEL_CLASSES, counts.CountFit),
     OrderedModel: OrderedFit,
     MNLogit: NominalFit,
+    MixedLM: LinearMixedFit,
     Tobit: TobitFit,
     Survreg: SurvregFit,
 }
@@ -29,6 +33,8 @@ def read_fit(fit: Any, role: str) -> Fit:
     """Adapt a fitted model. Messages call it `role`."""
     if hasattr(fit, "fit") and hasattr(fit, "endog"):
         raise ModelError(f"{role} has not been fitted. Call .fit() on it and pass the result.")
+    if is_mixedlm_fit(fit):
+        return GeneralizedMixedFit(fit, role)
     # statsmodels' wrapper builds a labelled pandas object on every read.
     fit = getattr(fit, "_results", fit)
     if not (hasattr(fit, "model") and hasattr(fit, "params")):
