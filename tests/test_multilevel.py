@@ -317,3 +317,13 @@ def test_refusals(pair):
     d = D.assign(tm=D["t"] * D["m"])
     with pytest.raises(ModelError, match="computed from"):
         run(pair[0], mixed("y ~ t + m", d, "~tm"))
+
+
+def test_binary_mediator_of_groups_given_as_a_vector():
+    groups, members = (f.assign(m=(f["m"] > 0.1).astype(int)) for f in two_levels())
+    groups["t"] = groups["g"] % 2
+    members["t"] = members["g"] % 2
+    model_m = smf.logit("m ~ t", groups).fit(disp=0)
+    model_y = mixed("y ~ t + m", members, groups=members["g"].to_numpy(), missing="drop")
+    shift = groups.groupby("t")["m"].mean().diff().iloc[1]
+    assert plug_in(model_m, model_y).d0 == pytest.approx(shift * model_y.params["m"], rel=1e-5)

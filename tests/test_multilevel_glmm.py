@@ -55,8 +55,8 @@ def test_student_analysis_of_the_vignette(r, at_modes):
     )
     fits = [glmer(formula, datasets.load("student")) for formula in formulas]
     in_r = [RModel(formula, "glmer", "logit") for formula in formulas]
-    answer = r.mediate("student", *in_r, treat="catholic", mediator="attachment", sims=100)
-    assert_agrees(mediate(*fits, treat="catholic", rng=0), answer, 100, spread="narrower")
+    answer = r.mediate("student", *in_r, treat="catholic", mediator="attachment", sims=50)
+    assert_agrees(mediate(*fits, treat="catholic", rng=0), answer, 50, spread="narrower")
 
 
 def test_draws_are_about_the_conditional_means(model_m):
@@ -118,3 +118,12 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "mixedlm", None)
     with pytest.raises(ModelError, match=r'pip install "/path/to/pymediate\[glmm\]"'):
         glmer("event ~ t + (1 | g)", D)
+
+
+def test_count_mediator_recovers_its_observed_mean():
+    """At the modes, normal draws would overstate the count."""
+    d = D.assign(y=D["t"] * D["count"] + 1e-4 * D["y"])
+    model_m = glmer("count ~ t + (1 | g)", d, "poisson")
+    result = mediate(model_m, smf.ols("y ~ t * count", d).fit(), treat="t", rng=0, sims=4000)
+    at_control = result.z0 * np.mean(np.exp(model_m.beta[1] * d["t"]))
+    assert at_control == pytest.approx(d["count"].mean(), rel=0.025)

@@ -14,15 +14,17 @@ import numpy as np
 from pymediate.arrays import Array
 
 _MOST_STEPS, _MOST_HALVINGS = 60, 25
-_DIFFERENCE = 1e-5
 _NULL = 1e-10
+# In deviance: the gain of a last step, which is still taken.
+_RESAMPLE_TOLERANCE = 1e-3
 
 
 class Solution(NamedTuple):
-    """Minus twice the log-likelihood with its gradient, and the estimates, for each fit."""
+    """Minus twice the log-likelihood with its derivatives, and the estimates, for each fit."""
 
     deviance: Array
     gradient: Array
+    hessian: Array
     coefficients: Array
     variance: Array
     departures: Array
@@ -71,12 +73,12 @@ class LinearMixedRefitter:
     @property
     def cost(self) -> float:
         """Roughly the nanoseconds that one refit takes."""
-        return 200.0 * self.zz.size * (len(self.start) + 1)
+        return 200.0 * self.zz.size
 
     def __call__(self, counts: Array) -> tuple[Array, Array]:
         """Refit once for each row of `counts`; see `Refitter`."""
         totals = self.totals(counts[:, self.first_rows].astype(float))
-        params = self.params(self.evaluate(self.solve(totals, 1e-5), totals))
+        params = self.params(self.evaluate(self.solve(totals, _RESAMPLE_TOLERANCE), totals))
         rivals = params.copy()
         shift = totals.null[:, :-1, :-1] @ np.cos(np.arange(1, self.basis.shape[1] + 1))
         rivals[:, : len(self.basis)] += shift @ self.basis.T * self.xx[:, -1, -1].sum() ** 0.5
@@ -112,9 +114,9 @@ class LinearMixedRefitter:
         """Return the best free entries for each fit by Newton's method, or NaN if it fails."""
         theta = np.tile(self.start, (len(totals.df), 1))
         found, active = np.full_like(theta, np.nan), np.arange(len(theta))
-        deviance, gradient = self.evaluate(theta, totals)[:2]
+        deviance, gradient, hessian = self.evaluate(theta, totals)[:3]
         for _ in range(_MOST_STEPS):
-            step, is_last = self._step(theta, gradient, totals, tolerance)
+            step, is_last = _step(theta, gradient, hessian, tolerance)
             found[active[is_last]] = (theta + step)[is_last]
             waiting, has_moved = np.flatnonzero(~is_last), np.zeros(len(theta), dtype=bool)
             for _ in range(_MOST_HALVINGS):
@@ -124,7 +126,8 @@ class LinearMixedRefitter:
                 is_better = trial.deviance < deviance[waiting]
                 moved, waiting = waiting[is_better], waiting[~is_better]
                 theta[moved] += step[moved]
-                deviance[moved], gradient[moved] = (part[is_better] for part in trial[:2])
+                for kept, new in zip((deviance, gradient, hessian), trial, strict=False):
+                    kept[moved] = new[is_better]
                 has_moved[moved] = True
                 step /= 2
             # No step gains on a ridge of equally good fits, as when a variance is zero.
@@ -132,8 +135,8 @@ class LinearMixedRefitter:
             found[active[flat]] = theta[flat]
             if not has_moved.any():
                 break
-            active, theta, deviance, gradient = (
-                part[has_moved] for part in (active, theta, deviance, gradient)
+            active, theta, deviance, gradient, hessian = (
+                part[has_moved] for part in (active, theta, deviance, gradient, hessian)
             )
             totals = totals.take(has_moved)
         return found
@@ -143,11 +146,10 @@ class LinearMixedRefitter:
         is_valid = np.isfinite(theta.sum(axis=1))
         root = self.root(np.where(is_valid[:, None], theta, 0))
         n_fits, size, width = len(root), *self.zx.shape[1:]
-        identity, zz = np.eye(size)[..., None, None], self.zz.transpose(1, 2, 0)[:, :, None]
-        lower = root.transpose(1, 2, 0)[..., None]
-        upper = lower.swapaxes(0, 1)
-        inverse, log_det = _invert(_times(upper, _times(zz, lower)) + identity)
-        shrink = _times(lower, _times(inverse, upper))
+        identity = np.eye(size)[..., None, None]
+        zz = np.ascontiguousarray(self.zz.transpose(1, 2, 0))[:, :, None]
+        inverse, log_det = _invert(_between(root.swapaxes(1, 2), zz) + identity)
+        shrink = _between(root, inverse)
         explained = (shrink * totals.counts).reshape(size**2, n_fits, -1) @ self._outer
         gram = totals.gram + totals.null - explained.sum(axis=0).reshape(n_fits, width, width)
         covariance = np.linalg.inv(gram[:, :-1, :-1])
@@ -161,29 +163,36 @@ class LinearMixedRefitter:
             kernel[:, :-1, :-1] += covariance
         seen = kernel.reshape(n_fits, -1) @ self._outer.swapaxes(1, 2)
         left = identity - _times(zz, shrink)
-        inner = zz - _times(seen.reshape(shrink.shape), left.swapaxes(0, 1))
-        slope = np.einsum("jkfg,fg->fjk", _times(left, inner), totals.counts)
+        expected = _times(left, zz)
+        observed = _times(left, _times(seen.reshape(shrink.shape), left.swapaxes(0, 1)))
+        gradient, hessian = self._derivatives(root, expected, observed, totals)
         departures = (shrink * (residual @ self.zx.transpose(1, 2, 0))).sum(axis=1)
-        gradient = 2 * (slope @ root)[:, self.free[0], self.free[1]]
-        return Solution(deviance, gradient, coefficients, variance, departures)
+        return Solution(deviance, gradient, hessian, coefficients, variance, departures)
 
-    def _step(
-        self, theta: Array, gradient: Array, totals: _Totals, tolerance: float
+    def _derivatives(
+        self, root: Array, expected: Array, observed: Array, totals: _Totals
     ) -> tuple[Array, Array]:
-        """Return a step downhill, and whether it reaches a minimum."""
-        shifted = [theta + shift for shift in _DIFFERENCE * np.eye(theta.shape[1])]
-        changes = [self.evaluate(point, totals).gradient - gradient for point in shifted]
-        hessian = np.nan_to_num(np.stack(changes, axis=1) / _DIFFERENCE)
-        values, vectors = np.linalg.eigh((hessian + hessian.swapaxes(1, 2)) / 2)
-        slopes = np.einsum("fjk,fj->fk", vectors, gradient)
-        lengths = np.abs(slopes) / np.maximum(np.abs(values), 1e-8)
-        # The gradient vanishes at a variance of zero even where that is a saddle.
-        is_saddle = values < -1e-2
-        lengths = np.maximum(lengths, 0.05 * is_saddle)
-        lengths = np.minimum(lengths, 0.5 + np.abs(theta).max(axis=1, keepdims=True) / 2)
-        is_last = ((lengths * np.abs(slopes)).sum(axis=1) < tolerance) & ~is_saddle.any(axis=1)
-        lengths[is_last[:, None] & (lengths > 0.02)] = 0
-        return np.einsum("fjk,fk->fj", vectors, -np.copysign(lengths, slopes)), is_last
+        """Differentiate the deviance, given each group's expected and observed squared score.
+
+        The Hessian leaves out the links between groups through the fixed coefficients. They are
+        small, and affect only the number of steps.
+        """
+        (rows, columns), (n_fits, size, _) = self.free, root.shape
+        expected, observed = (
+            part.reshape(size**2, n_fits, -1).swapaxes(0, 1) for part in (expected, observed)
+        )
+        counts = totals.counts[:, :, None]
+        slope = ((expected - observed) @ counts).reshape(root.shape)
+        # How the covariance moves with each free entry.
+        moves = np.eye(size)[rows][:, :, None] * root[:, :, columns].swapaxes(1, 2)[:, :, None]
+        moves = (moves + moves.swapaxes(2, 3)).reshape(n_fits, len(rows), -1)
+        pairs = (2 * observed - expected) @ (expected.swapaxes(1, 2) * counts)
+        pairs = pairs.reshape(n_fits, *[size] * 4).swapaxes(2, 3).reshape(pairs.shape)
+        total = observed @ counts
+        pairs -= total * total.swapaxes(1, 2) / totals.df[:, None, None]
+        hessian = moves @ pairs @ moves.swapaxes(1, 2)
+        hessian += 2 * slope[:, rows[:, None], rows] * (columns[:, None] == columns)
+        return 2 * (slope @ root)[:, rows, columns], np.nan_to_num(hessian)
 
     @cached_property
     def _outer(self) -> Array:
@@ -192,11 +201,30 @@ class LinearMixedRefitter:
         return np.ascontiguousarray(outer).reshape(self.zz[0].size, len(self.zx), -1)
 
 
+def _step(theta: Array, gradient: Array, hessian: Array, tolerance: float) -> tuple[Array, Array]:
+    """Return a step downhill, and whether it reaches a minimum."""
+    values, vectors = np.linalg.eigh((hessian + hessian.swapaxes(1, 2)) / 2)
+    slopes = np.einsum("fjk,fj->fk", vectors, gradient)
+    lengths = np.abs(slopes) / np.maximum(np.abs(values), 1e-8)
+    # The gradient vanishes at a variance of zero even where that is a saddle.
+    is_saddle = values < -1e-2
+    lengths = np.maximum(lengths, 0.05 * is_saddle)
+    lengths = np.minimum(lengths, 0.5 + np.abs(theta).max(axis=1, keepdims=True) / 2)
+    is_last = ((lengths * np.abs(slopes)).sum(axis=1) < tolerance) & ~is_saddle.any(axis=1)
+    lengths[is_last[:, None] & (lengths > 0.02)] = 0
+    return np.einsum("fjk,fk->fj", vectors, -np.copysign(lengths, slopes)), is_last
+
+
 def _times(left: Array, right: Array) -> Array:
-    product = left[:, 0, None] * right[0]
-    for k in range(1, len(right)):
-        product += left[:, k, None] * right[k]
-    return product
+    return np.einsum("jk...,kl...->jl...", left, right, order="C")
+
+
+def _between(outer: Array, inner: Array) -> Array:
+    """Return A B A' for A = outer[fit, j, k] and B = inner[j, k, fit, group]."""
+    (n_fits, size, _), n_groups = outer.shape, inner.shape[-1]
+    both = (outer[:, :, None, :, None] * outer[:, None, :, None, :]).reshape(n_fits, size**2, -1)
+    product = both @ inner.reshape(size**2, -1, n_groups).swapaxes(0, 1)
+    return np.ascontiguousarray(product.swapaxes(0, 1)).reshape(size, size, n_fits, n_groups)
 
 
 def _invert(matrix: Array) -> tuple[Array, Array]:
