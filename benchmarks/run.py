@@ -19,13 +19,13 @@ import statsmodels
 from pyprocessmacro import Process
 from statsmodels.stats.mediation import Mediation
 
-from benchmarks import glm
+from benchmarks import glm, multilevel
 from benchmarks.cases import SIMS, Case
 from benchmarks.glm import TARGETS
 from pymediate import mediate
 from r_reference import session
 
-OTHERS = [*glm.CASES]
+OTHERS = [*glm.CASES, *multilevel.CASES]
 # statsmodels' time is in proportion to its draws, and 1000 take it minutes.
 STATSMODELS_SIMS = 20
 
