@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -50,7 +51,7 @@ def plan_by_group(
     assert isinstance(whole, RowAverage)
     sets = [np.zeros_like(groupings[0]), *groupings]
     of_rows = sparse.vstack([group_sums(codes, 1 / np.bincount(codes)[codes]) for codes in sets])
-    shares = sparse.csc_array(of_rows if whole.merge is None else of_rows @ whole.merge.T)
+    shares: Any = sparse.csc_array(of_rows if whole.merge is None else of_rows @ whole.merge.T)
     correction = shares @ whole.correction.reshape(len(whole.correction), -1)
     means = GroupAverages(
         [(shares[:, rows], tile) for rows, tile in whole.tiles],
