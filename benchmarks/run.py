@@ -19,13 +19,20 @@ import statsmodels
 from pyprocessmacro import Process
 from statsmodels.stats.mediation import Mediation
 
-from benchmarks import gam, glm, hazards, likelihood, quantile
+from benchmarks import gam, glm, hazards, likelihood, multilevel, quantile
 from benchmarks.cases import SIMS, Case
 from benchmarks.glm import TARGETS
 from pymediate import mediate
 from r_reference import session
 
-OTHERS = [*glm.CASES, *likelihood.CASES, *hazards.CASES, *quantile.CASES, *gam.CASES]
+OTHERS = [
+    *glm.CASES,
+    *likelihood.CASES,
+    *hazards.CASES,
+    *quantile.CASES,
+    *gam.CASES,
+    *multilevel.CASES,
+]
 # statsmodels' time is in proportion to its draws, and 1000 take it minutes.
 STATSMODELS_SIMS = 20
 

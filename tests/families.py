@@ -14,12 +14,14 @@ import patsy
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import special, stats
+from statsmodels.gam.api import BSplines, GLMGam
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from pymediate import models
 from tests.kinds import LOGIT, OLS, POISSON, glm
 from tests.support import distribution
 
+SCHOOLS = 50
 SCORES = np.array([0, 1, 3])
 _PROBABILITIES = special.expit(np.linspace(-16, 16, 65))
 _DENSITY = _PROBABILITIES * (1 - _PROBABILITIES)
@@ -43,6 +45,8 @@ class Family:
     summarize: Callable | None = None
     roles: str = "my"
     in_r: str = ""
+    takes_every_option: bool = True
+    n_rows: int = 5000
 
     def __str__(self):
         return self.name
@@ -163,6 +167,27 @@ def _cox_survival(fit, rows):
     return np.exp(-hazard * np.exp(design[fit.model.exog_names] @ fit.params))
 
 
+def _gam(formula, rows):
+    smoother = BSplines(rows[["x"]].loc[rows.notna().all(axis=1) | ("z" not in formula)], [6], [3])
+    return GLMGam.from_formula(
+        formula.replace(" + x", ""), rows, smoother=smoother, alpha=[1]
+    ).fit()
+
+
+def _glmer(formula, rows, family):
+    return models.glmer(f"{formula} + (1 | school)", rows, family)
+
+
+def _mixed(name, family, fitter):
+    def simulate(eta, rng):
+        intercepts = 0.5 * special.ndtri((np.arange(SCHOOLS) + 0.5) / SCHOOLS)
+        return family.simulate(eta + np.resize(intercepts, len(eta)), rng)
+
+    return Family(
+        f"{name} mixed", simulate, fitter, predict=None, takes_every_option=False, n_rows=1000
+    )
+
+
 LINEAR = Family(
     "linear", lambda eta, rng: eta + rng.normal(size=len(eta)), OLS.fit, _glm_law, in_r="my"
 )
@@ -177,7 +202,11 @@ GLMS = [
     ),
     Family("Poisson", _poisson, POISSON.fit, _glm_law, in_r="my"),
     Family(
-        "Gamma", lambda eta, rng: rng.gamma(8, np.exp(eta) / 8), glm("Gamma", "log").fit, _glm_law
+        "Gamma",
+        lambda eta, rng: rng.gamma(8, np.exp(eta) / 8),
+        glm("Gamma", "log").fit,
+        _glm_law,
+        in_r="my",
     ),
     Family(
         "inverse Gaussian",
@@ -252,6 +281,27 @@ FAMILIES = [
         summarize=lambda eta, y: eta.mean(),
         roles="y",
     ),
+    Family("GAM", LINEAR.simulate, _gam, predict=None, in_r="my", n_rows=1000),
+    Family(
+        "quantile",
+        LINEAR.simulate,
+        lambda formula, rows: smf.quantreg(formula, rows).fit(),
+        roles="y",
+        in_r="y",
+    ),
+    Family(
+        "quantile process",
+        LINEAR.simulate,
+        lambda formula, rows: smf.quantreg(formula, rows).fit(),
+        options={"boot": True, "sims": 30},
+        roles="m",
+        in_r="m",
+        takes_every_option=False,
+        n_rows=500,
+    ),
+    _mixed("linear", LINEAR, lambda f, rows: smf.mixedlm(f, rows, groups="school").fit()),
+    _mixed("binomial", GLMS[1], lambda f, rows: _glmer(f, rows, "binomial")),
+    _mixed("Poisson", GLMS[2], lambda f, rows: _glmer(f, rows, "poisson")),
 ]
 MEDIATORS = [family for family in FAMILIES if "m" in family.roles]
 OUTCOMES = [family for family in FAMILIES if "y" in family.roles]
@@ -272,4 +322,4 @@ def simulate_pair(mediator, outcome, n, seed=0):
     t, x = rng.integers(2, size=n), rng.uniform(-1.5, 1.5, n)
     m = mediator.simulate(mediator_signal(t, x), rng)
     y = outcome.simulate(outcome_signal(t, m, x), rng)
-    return pd.DataFrame({"t": t, "x": x, "m": m, "y": y, "school": rng.integers(50, size=n)})
+    return pd.DataFrame({"t": t, "x": x, "m": m, "y": y, "school": np.arange(n) % SCHOOLS})

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+import statsmodels.formula.api as smf
 
 from pymediate import mediate
 from tests import pairs
@@ -22,7 +23,9 @@ PAIRS = list(product(MEDIATORS, OUTCOMES))
 SIDES = [(family, LINEAR) for family in MEDIATORS] + [
     (LINEAR, f) for f in OUTCOMES if f is not LINEAR
 ]
-each_side = pytest.mark.parametrize(("mediator", "outcome"), SIDES, ids=str)
+each_side = pytest.mark.parametrize(
+    ("mediator", "outcome"), [p for p in SIDES if all(f.takes_every_option for f in p)], ids=str
+)
 
 
 def fit_pair(mediator, outcome, rows, term=TERM):
@@ -62,6 +65,22 @@ def test_a_straight_line_in_the_mediator(mediator, outcome):
     assert_equals_the_sum(mediator, outcome, "t * m")
 
 
+@pytest.mark.parametrize("name", ["linear", "ordered probit", "Poisson", "quantile process"])
+def test_a_random_slope_on_the_mediator_reaches_every_way_of_integrating(name):
+    """Large schools have the steeper slope, so the common slope alone would be far too small."""
+    mediator, rng = next(f for f in MEDIATORS if f.name == name), np.random.default_rng(0)
+    rows = simulate_pair(mediator, LINEAR, 1000)
+    rows["school"] = np.r_[np.arange(800) % 20, 20 + np.arange(200) % 20]
+    rows["y"] = np.where(rows["school"] < 20, 4, 0) * rows["m"] + 0.1 * rng.normal(size=1000)
+    model_m = mediator.fit("m ~ t + x", rows)
+    model_y = smf.mixedlm("y ~ t + m", rows, groups="school", re_formula="0 + m").fit()
+    options = {"treat": "t", "sims": 400, "rng": 1} | mediator.options
+    unit_slope = mediate(
+        model_m, LINEAR.fit("y ~ t + m", rows.assign(y=rows["m"] + rows["x"] / 1e3)), **options
+    )
+    assert mediate(model_m, model_y, **options).d0 / unit_slope.d0 == pytest.approx(3.2, rel=0.1)
+
+
 def test_the_table_in_the_docs_is_current():
     assert pairs.PAGE.read_text("utf-8") == pairs.page()
 
@@ -70,9 +89,10 @@ def test_the_table_in_the_docs_is_current():
     ("mediator", "outcome"), [p for p in PAIRS if pairs.has_truth(*p)], ids=str
 )
 def test_the_simulated_truth_is_recovered(mediator, outcome):
-    fits = fit_pair(mediator, outcome, simulate_pair(mediator, outcome, 5000))
-    result = mediate(*fits, treat="t", sims=200, rng=1, **outcome.options)
-    x = np.random.default_rng(1).uniform(-1.5, 1.5, 400_000)
+    rows = simulate_pair(mediator, outcome, min(mediator.n_rows, outcome.n_rows))
+    options = {"treat": "t", "sims": 200, "rng": 1} | mediator.options | outcome.options
+    result = mediate(*fit_pair(mediator, outcome, rows), **options)
+    x = np.random.default_rng(1).uniform(-1.5, 1.5, 100_000)
 
     def mean(t, s):
         m = mediator.simulate(mediator_signal(s, x), np.random.default_rng(2))

@@ -67,7 +67,6 @@ class Grid(Integrand):
 
     def values(self, params: Array) -> Iterator[Array]:
         link, arms = self.outcome.link_at(params), range(len(self.outcome.matrices))
-        coefficients = self.moving_coefficients(params).astype(self.precision)
         bases = [self.outcome.at(params, arm) for arm in arms]
         weights = [self._weights(params, arm) for arm in arms]
         for arm, weight in enumerate(weights):
@@ -75,7 +74,7 @@ class Grid(Integrand):
                 weight *= is_defined
         totals = [weight.sum(axis=1) for weight in weights]
 
-        means = [self._means(link, bases, coefficients, nodes) for nodes in self.node_sets]
+        means = [self._means(link, bases, params, nodes) for nodes in self.node_sets]
         for t, s in self.scenarios:
             sums = np.einsum("dji,...dji->...di", weights[s], means[s % len(means)][t])
             yield sums / totals[s] + (bases[t] if isinstance(link, Identity) else 0)
@@ -87,12 +86,14 @@ class Grid(Integrand):
             shares.append(weights.sum(axis=0, where=~self._nodes(arm).is_defined) / weights.sum(0))
         return np.max(shares, axis=0)
 
-    def _means(
-        self, link: Link, bases: list[Array], coefficients: Array, nodes: _Nodes
-    ) -> list[Array]:
+    def _means(self, link: Link, bases: list[Array], params: Array, nodes: _Nodes) -> list[Array]:
         """Return each arm's mean at the nodes, less its base under an identity link."""
+        coefficients = self.moving_coefficients(params).astype(self.precision)
         shape = (*coefficients.shape[:-1], self.points, -1)
         parts = [(coefficients @ columns).reshape(shape) for columns in nodes.moving]
+        for k, departure in self.moving_departures(params):
+            own = [departure[:, None] * c[k].reshape(self.points, -1) for c in nodes.moving]
+            parts = [part + more for part, more in zip(parts, own, strict=True)]
         if isinstance(link, Identity):
             return parts * (len(bases) // len(parts))
         if len(parts) == 1:

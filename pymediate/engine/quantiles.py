@@ -56,7 +56,12 @@ class Levels(Integrand):
             flat = curves[table].reshape(*coefficients.shape[:-2], -1)
             cells = cells + self.is_defined.size * np.arange(len(params))[:, None, None]
             low, high = (flat.take(cells + k, axis=-1) for k in (0, self.is_defined.shape[1]))
-            return (low + beyond * (high - low)).astype(self.precision, copy=False)
+            sums = low + beyond * (high - low)
+            for column, departure in self.moving_departures(params):
+                at, step = places[s][0], self.is_defined.shape[1]
+                low, high = (self.tables[table][column].take(at + k) for k in (0, step))
+                sums += departure[:, None] * (low + beyond * (high - low))
+            return sums.astype(self.precision, copy=False)
 
         for t, s in self.scenarios:
             eta = moving(t % len(curves), s) + self.outcome.at(params, t)[..., None, :]

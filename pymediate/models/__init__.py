@@ -5,5 +5,6 @@ Only this layer knows model types.
 
 from pymediate.models.fitters.aalen import aalen
 from pymediate.models.fitters.censored import survreg, tobit
+from pymediate.models.fitters.glmer import glmer
 
-__all__ = ["aalen", "survreg", "tobit"]
+__all__ = ["aalen", "glmer", "survreg", "tobit"]

@@ -6,6 +6,7 @@ from statsmodels.discrete.discrete_model import MNLogit
 from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.gam.generalized_additive_model import GLMGam
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+from statsmodels.regression.mixed_linear_model import MixedLM
 from statsmodels.regression.quantile_regression import QuantReg
 
 from pymediate.errors import ModelError
@@ -18,6 +19,8 @@ from pymediate.models.fitters.aalen import Aalen
 from pymediate.models.fitters.censored import Survreg, Tobit
 from pymediate.models.glm import fit as glm
 from pymediate.models.glm.gam import GamFit
+from pymediate.models.mixed.generalized import GeneralizedMixedFit, is_mixedlm_fit
+from pymediate.models.mixed.linear import LinearMixedFit
 from pymediate.models.nominal import NominalFit
 from pymediate.models.ordered import OrderedFit
 from pymediate.models.quantile.model import QuantileFit
@@ -28,6 +31,7 @@ ADAPTERS: dict[type, type[Fit]] = {
     **dict.fromkeys(counts.MODEL_CLASSES, counts.CountFit),
     OrderedModel: OrderedFit,
     MNLogit: NominalFit,
+    MixedLM: LinearMixedFit,
     Tobit: TobitFit,
     Survreg: SurvregFit,
     PHReg: CoxFit,
@@ -41,6 +45,8 @@ def read_fit(fit: Any, role: str) -> Fit:
     """Adapt a fitted model. Messages call it `role`."""
     if hasattr(fit, "fit") and hasattr(fit, "endog"):
         raise ModelError(f"{role} has not been fitted. Call .fit() on it and pass the result.")
+    if is_mixedlm_fit(fit):
+        return GeneralizedMixedFit(fit, role)
     # statsmodels' wrapper builds a labelled pandas object on every read.
     fit = getattr(fit, "_results", fit)
     if not (hasattr(fit, "model") and hasattr(fit, "params")):
