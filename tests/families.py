@@ -21,6 +21,8 @@ from pymediate import models
 from tests.kinds import LOGIT, OLS, POISSON, glm
 from tests.support import distribution
 
+# Bounded, so that every pair of families has a finite mean.
+TERM = "np.tanh(m / 3)"
 SCHOOLS = 50
 SCORES = np.array([0, 1, 3])
 _PROBABILITIES = special.expit(np.linspace(-16, 16, 65))
@@ -47,6 +49,8 @@ class Family:
     in_r: str = ""
     takes_every_option: bool = True
     n_rows: int = 5000
+    has_bootstrap: bool = True
+    term: str = TERM
 
     def __str__(self):
         return self.name
@@ -181,10 +185,20 @@ def _glmer(formula, rows, family):
 def _mixed(name, family, fitter):
     def simulate(eta, rng):
         intercepts = 0.5 * special.ndtri((np.arange(SCHOOLS) + 0.5) / SCHOOLS)
-        return family.simulate(eta + np.resize(intercepts, len(eta)), rng)
+        return family.simulate(eta + np.resize(rng.permutation(intercepts), len(eta)), rng)
 
+    # mixedlm's formulas take no functions.
+    term, in_r = (TERM, "my") if family is LINEAR else ("m", "")
     return Family(
-        f"{name} mixed", simulate, fitter, predict=None, takes_every_option=False, n_rows=1000
+        f"{name} mixed",
+        simulate,
+        fitter,
+        predict=None,
+        takes_every_option=False,
+        n_rows=1000,
+        term=term,
+        has_bootstrap=family is LINEAR,
+        in_r=in_r,
     )
 
 
@@ -286,6 +300,7 @@ FAMILIES = [
         "quantile",
         LINEAR.simulate,
         lambda formula, rows: smf.quantreg(formula, rows).fit(),
+        predict=None,
         roles="y",
         in_r="y",
     ),
@@ -305,12 +320,10 @@ FAMILIES = [
 ]
 MEDIATORS = [family for family in FAMILIES if "m" in family.roles]
 OUTCOMES = [family for family in FAMILIES if "y" in family.roles]
-# Bounded, so that every pair of families has a finite mean.
-TERM = "np.tanh(m / 3)"
 
 
-def outcome_signal(t, m, x):
-    return 0.3 * t + np.tanh(m / 3) + 0.2 * x - 0.4
+def outcome_signal(outcome, t, m, x):
+    return 0.3 * t + (np.tanh(m / 3) - 0.4 if outcome.term == TERM else 0.4 - 0.2 * m) + 0.2 * x
 
 
 def mediator_signal(t, x):
@@ -321,5 +334,5 @@ def simulate_pair(mediator, outcome, n, seed=0):
     rng = np.random.default_rng(seed)
     t, x = rng.integers(2, size=n), rng.uniform(-1.5, 1.5, n)
     m = mediator.simulate(mediator_signal(t, x), rng)
-    y = outcome.simulate(outcome_signal(t, m, x), rng)
+    y = outcome.simulate(outcome_signal(outcome, t, m, x), rng)
     return pd.DataFrame({"t": t, "x": x, "m": m, "y": y, "school": np.arange(n) % SCHOOLS})

@@ -28,8 +28,8 @@ each_side = pytest.mark.parametrize(
 )
 
 
-def fit_pair(mediator, outcome, rows, term=TERM):
-    return mediator.fit("m ~ t + x", rows), outcome.fit(f"y ~ t + {term} + x", rows)
+def fit_pair(mediator, outcome, rows, term=None):
+    return mediator.fit("m ~ t + x", rows), outcome.fit(f"y ~ t + {term or outcome.term} + x", rows)
 
 
 def summed_over_the_mediator(mediator, outcome, fits, rows):
@@ -96,9 +96,9 @@ def test_the_simulated_truth_is_recovered(mediator, outcome):
 
     def mean(t, s):
         m = mediator.simulate(mediator_signal(s, x), np.random.default_rng(2))
-        y = outcome.simulate(outcome_signal(t, m, x), np.random.default_rng(3))
+        y = outcome.simulate(outcome_signal(outcome, t, m, x), np.random.default_rng(3))
         if outcome.summarize:
-            return outcome.summarize(outcome_signal(t, m, x), y)
+            return outcome.summarize(outcome_signal(outcome, t, m, x), y)
         return y.mean() if result.categories is None else (y[:, None] == result.categories).mean(0)
 
     truth = contrast([[mean(t, s) for s in (0, 1)] for t in (0, 1)])

@@ -127,3 +127,8 @@ def test_count_mediator_recovers_its_observed_mean():
     result = mediate(model_m, smf.ols("y ~ t * count", d).fit(), treat="t", rng=0, sims=4000)
     at_control = result.z0 * np.mean(np.exp(model_m.beta[1] * d["t"]))
     assert at_control == pytest.approx(d["count"].mean(), rel=0.025)
+
+
+def test_a_formula_with_a_function_is_refused_by_name():
+    with pytest.raises(ModelError, match="no functions"):
+        glmer("y ~ np.log(m) + (1 | g)", D)

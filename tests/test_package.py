@@ -9,6 +9,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+from pymediate import MediationResult
+
+PAGES = ["mediate", "likelihood-models", "quantile", "gam", "multilevel"]
 ROOT = Path(__file__).parent.parent
 
 
@@ -26,13 +29,13 @@ def test_the_quickstart_prints_and_plots(tmp_path, monkeypatch, capsys):
     assert (tmp_path / "quickstart.png").stat().st_size > 10_000
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/mediate.md"])
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_examples_run_and_print_what_they_show(page, capsys):
     text = (ROOT / page).read_text("utf-8")
     (example,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    exec(example, {})
+    exec(example, names := {})
     plt.close("all")
     printed = capsys.readouterr().out
-    assert printed
+    assert any(isinstance(value, MediationResult) for value in names.values()) or "ACME" in printed
     for shown in re.findall(r"```text\n(.*?)```", text, re.DOTALL):
         assert shown in printed

@@ -1,24 +1,19 @@
 """Causal mediation analysis from a mediator model and an outcome model."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pymediate.analyses import options
-from pymediate.analyses.multilevel import check_bootstrap
+from pymediate.analyses.methods import Inference
 from pymediate.analyses.setup import Setup, set_up
 from pymediate.arrays import Array
 from pymediate.engine.effects import DIFFERENCES, centers, effects
-from pymediate.engine.plan import plan_means
 from pymediate.errors import ArgumentError
 from pymediate.inference import intervals
 from pymediate.inference.base import Draws
 from pymediate.inference.blocks import numerical_work
-from pymediate.inference.bootstrap import bootstrap
-from pymediate.inference.quasi_bayes import quasi_bayes
-from pymediate.results.groups import GroupEffects
 from pymediate.results.mediation import Estimates, MediationResult
 
 
@@ -150,37 +145,12 @@ def mediate(
             time=time,
             group_out=group_out,
         )
-        problem, sample = setup.problem, setup.uncertainty.sample
-        planner = partial(plan_means, problem, sample, level=level)
-        levels, groups = setup.levels, None
+        problem, sample, groups = setup.problem, setup.uncertainty.sample, None
+        inference = Inference(setup, sims, level, target == "population", generator, runner)
         if method == "bootstrap":
-            refitters = {m.design.role: m.refitter() for m in (problem.mediator, problem.outcome)}
-            if levels is not None:
-                check_bootstrap(problem, population=target == "population")
-            draws = bootstrap(
-                planner,
-                problem.params,
-                refitters,
-                sample,
-                sims,
-                generator,
-                runner,
-                population=target == "population",
-                with_jackknife=interval == "bca",
-            )
-        elif levels is not None:
-            root, grouping = setup.covariance_root(), levels.reported
-            draws, by_group = levels.draw(
-                lambda plan: quasi_bayes(plan, problem.params, root, None, sims, generator, runner),
-                planner,
-                generator,
-                population=target == "population",
-            )
-            groups = GroupEffects(grouping.name, grouping.labels, by_group, setup.arms_agree, level)
+            draws = inference.resample(with_jackknife=interval == "bca")
         else:
-            population = sample if target == "population" else None
-            root = setup.covariance_root()
-            draws = quasi_bayes(planner, problem.params, root, population, sims, generator, runner)
+            draws, groups = inference.draw()
         estimates = _estimates(setup, draws, level, is_plug_in=method == "bootstrap")
     return MediationResult(
         estimates,

@@ -31,4 +31,11 @@ def glmer(
             'Run pip install "/path/to/pymediate[glmm]", with the path of your copy of pymediate.'
         ) from error
     kind = getattr(mixedlm.families, _FAMILIES[family])
+    try:
+        mixedlm.parse_formula(formula)
+    except ValueError as error:
+        raise ModelError(
+            f"mixedlm cannot read the formula ({error}). It takes columns, products and I(x**2), "
+            "and no functions. Store a transformed covariate as a column."
+        ) from error
     return mixedlm.glmer(formula, data, family=kind(link=link), **options)

@@ -1,0 +1,66 @@
+"""Run a method of inference on a checked problem."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymediate.analyses.multilevel import check_bootstrap
+from pymediate.analyses.setup import Setup
+from pymediate.arrays import Array
+from pymediate.engine.plan import plan_means
+from pymediate.inference.base import Draws, Plan, Planner
+from pymediate.inference.blocks import Runner
+from pymediate.inference.bootstrap import bootstrap
+from pymediate.inference.quasi_bayes import quasi_bayes
+from pymediate.results.groups import GroupEffects
+from pymediate.sampling import Sample
+
+
+@dataclass(frozen=True)
+class Inference:
+    """What both methods need. `population` says whether the rows count as sampled."""
+
+    setup: Setup
+    sims: int
+    level: float
+    population: bool
+    rng: np.random.Generator
+    runner: Runner
+
+    def resample(self, *, with_jackknife: bool) -> Draws:
+        """Return the means on bootstrap resamples."""
+        problem = self.setup.problem
+        refitters = {m.design.role: m.refitter() for m in (problem.mediator, problem.outcome)}
+        if self.setup.levels is not None:
+            check_bootstrap(problem, population=self.population)
+        return bootstrap(
+            self._plan,
+            problem.params,
+            refitters,
+            self.setup.uncertainty.sample,
+            self.sims,
+            self.rng,
+            self.runner,
+            population=self.population,
+            with_jackknife=with_jackknife,
+        )
+
+    def draw(self) -> tuple[Draws, GroupEffects | None]:
+        """Return the means at quasi-Bayesian draws, and any groups' own effects."""
+        setup, root = self.setup, self.setup.covariance_root()
+
+        def run(planner: Planner, rows: Sample | None = None) -> Draws:
+            params = setup.problem.params
+            return quasi_bayes(planner, params, root, rows, self.sims, self.rng, self.runner)
+
+        if setup.levels is None:
+            return run(self._plan, setup.uncertainty.sample if self.population else None), None
+        draws, by_group = setup.levels.draw(run, self._plan, self.rng, population=self.population)
+        groups = setup.levels.reported
+        return draws, GroupEffects(
+            groups.name, groups.labels, by_group, setup.arms_agree, self.level
+        )
+
+    def _plan(self, draws: Array, resampled: bool) -> Plan:
+        setup = self.setup
+        return plan_means(setup.problem, setup.uncertainty.sample, draws, resampled, self.level)
