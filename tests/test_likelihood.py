@@ -205,6 +205,32 @@ def test_the_treatment_and_mediator_move_the_inflation_too():
     )
 
 
+def test_levels_that_only_the_inflation_uses():
+    rows = D.assign(t=D["m_grade"].astype(str), kind=np.where(D["t"], "p", "q"))
+    rows = rows.drop(columns="m_grade")
+
+    def inflation(d):
+        return np.column_stack([np.ones(len(d)), d["t"] == "a", d["kind"] == "q"])
+
+    fit = sm.ZeroInflatedPoisson.from_formula("inflated ~ m", rows, exog_infl=inflation(rows))
+    fits = OLS.fit("m ~ t", rows), fit.fit(disp=0, maxiter=500, gtol=1e-9)
+    result = plug_in(*fits, control_value="a", treat_value="b", covariates={"kind": "q"})
+    expected = brute_force(
+        *fits,
+        rows,
+        "m",
+        values="ab",
+        kind="q",
+        predict=lambda d: fits[1].predict(d, exog_infl=inflation(d)),
+    )
+    np.testing.assert_allclose(estimates(result), expected, rtol=1e-5)
+
+
+def unrecognised_inflation():
+    columns = np.column_stack([np.ones(len(D)), D["t"] * D["x"]])
+    return sm.ZeroInflatedPoisson.from_formula("inflated ~ t + m", D, exog_infl=columns).fit(disp=0)
+
+
 @pytest.fixture
 def big():
     rng = np.random.default_rng(5)
@@ -365,6 +391,12 @@ def run(model_m=M, model_y=None, **arguments):
         (lambda: models.tobit("m ~ t", D, lower=1, upper=0), ArgumentError, "below upper"),
         (lambda: models.tobit("seen ~ t", D, upper=1), DataError, "Every response is censored"),
         (lambda: models.tobit("clipped ~ x + I(2 * x)", D), ModelError, "aliased"),
+        (lambda: run(model_y=unrecognised_inflation()), ModelError, "Column 1 of exog_infl"),
+        (
+            lambda: run(models.survreg("time ~ t", D, event="seen"), OLS.fit("y ~ t + time", D)),
+            ModelError,
+            "is censored",
+        ),
         (lambda: run(quantity="rmst"), ArgumentError, "needs a time"),
         (lambda: run(time=2), ArgumentError, "time applies only"),
         (

@@ -327,3 +327,29 @@ def test_binary_mediator_of_groups_given_as_a_vector():
     model_y = mixed("y ~ t + m", members, groups=members["g"].to_numpy(), missing="drop")
     shift = groups.groupby("t")["m"].mean().diff().iloc[1]
     assert plug_in(model_m, model_y).d0 == pytest.approx(shift * model_y.params["m"], rel=1e-5)
+
+
+def test_the_group_mean_of_the_mediator_is_refused_when_groups_are_treated():
+    rng, g = np.random.default_rng(0), np.arange(400) // 10
+    rows = pd.DataFrame(
+        {"g": g, "t": g % 2, "m": g % 2 + rng.normal(size=40)[g] + rng.normal(size=400)}
+    )
+    rows["context"] = rows.groupby("g")["m"].transform("mean")
+    rows["y"] = rows["m"] + rows["context"] + rng.normal(size=40)[g] + rng.normal(size=400)
+    fits = [smf.mixedlm(f, rows, groups="g").fit() for f in ("m ~ t", "y ~ t + m + context")]
+    with pytest.raises(ModelError, match="context is the group mean"):
+        mediate(*fits, treat="t")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_groups_never_narrow_an_ordinary_models_draws(seed):
+    rng, g = np.random.default_rng(seed), np.arange(240) % 3
+    rows = pd.DataFrame({"g": g, "t": rng.integers(2, size=240)})
+    rows["m"] = rows["t"] + rng.normal(size=240)
+    rows["y"] = rows["m"] + g + 0.05 * rng.normal(size=240)
+    model_m, model_y = (
+        smf.ols("m ~ t", rows).fit(),
+        smf.mixedlm("y ~ t + m", rows, groups="g").fit(),
+    )
+    result = mediate(model_m, model_y, treat="t", sims=2000, rng=1)
+    assert result.d0_sims.std() > 0.94 * model_m.bse["t"]

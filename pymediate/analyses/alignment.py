@@ -48,8 +48,8 @@ class Pairing:
         if not np.allclose(weights, other_weights, rtol=1e-6, atol=0):
             raise DataError(
                 "The models have different weights, so they describe different populations. Give "
-                "both the same: weights= in WLS, var_weights= in GLM. OLS, Logit, Probit and "
-                "Poisson take none."
+                "both the same: weights= in WLS, var_weights= in GLM. If one model takes none, as "
+                "OLS, Logit and MixedLM do, fit both without."
             )
         if (repeats % 1).any():
             raise DataError(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pymediate.analyses.alignment import Pairing
-from pymediate.analyses.uncertainty import Uncertainty, read_uncertainty
+from pymediate.analyses.uncertainty import FEW_CLUSTERS, Uncertainty, read_uncertainty
 from pymediate.arrays import Array
 from pymediate.engine.affine import affine_rung
 from pymediate.engine.groups import plan_by_group
@@ -88,7 +88,11 @@ def read_levels(
         )
     coarsest = min(sampled, key=np.max)
     # An ordinary model of the members takes them for independent, which the other one denies.
-    by_group = Covariance("cluster", "clustered by group", reported.codes)
+    # A sandwich on a few groups can be far too small, so the model's own covariance is a floor.
+    is_few = len(reported.labels) < FEW_CLUSTERS
+    by_group = Covariance(
+        "cluster", "clustered by group", reported.codes, is_at_least_model_based=is_few
+    )
     covariances = tuple(
         own if role in mixed or pairing.is_group_level or own.kind != "model" else by_group
         for role, own in zip(_ROLES, given.covariances, strict=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.linalg import block_diag
 
@@ -17,13 +18,19 @@ from pymediate.analyses.variables import find_mediator, find_treatment, mediator
 from pymediate.arrays import Array
 from pymediate.design.response import Response
 from pymediate.design.settable import check_settable
-from pymediate.design.stored_terms import check_no_stored_products, check_no_stored_transform
+from pymediate.design.stored_terms import (
+    check_no_stored_group_mean,
+    check_no_stored_products,
+    check_no_stored_transform,
+)
 from pymediate.engine.effects import SCENARIOS
 from pymediate.engine.problem import Problem
-from pymediate.models.base import Use
+from pymediate.models.base import Model, Use
+from pymediate.models.covariance import Covariance
 from pymediate.models.links import Identity
 from pymediate.models.mixed.group_level import GroupLevelModel
 from pymediate.models.registry import read_fit
+from pymediate.sampling import Sample, is_within
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ class Setup:
         """
         sample, problem = self.uncertainty.sample, self.problem
         roots = [
-            model.covariance_root(chosen.kind, replace(sample, clusters=chosen.clusters))
+            _covariance_root(model, chosen, sample)
             for model, chosen in zip(
                 (problem.mediator, problem.outcome), self.uncertainty.covariances, strict=True
             )
@@ -64,6 +71,16 @@ class Setup:
             joined: Any = sparse.block_diag([sparse.csr_array(root) for root in roots], "csr")
             return joined
         return block_diag(*roots)
+
+
+def _covariance_root(model: Model, chosen: Covariance, sample: Sample) -> Array:
+    root = model.covariance_root(chosen.kind, replace(sample, clusters=chosen.clusters))
+    if not chosen.is_at_least_model_based:
+        return root
+    least = model.covariance_root("model", replace(sample, clusters=None))
+    relative = np.linalg.lstsq(least, root, rcond=None)[0]
+    values, vectors = np.linalg.eigh(relative @ relative.T)
+    return least @ (vectors * np.sqrt(np.maximum(values, 1))) @ vectors.T
 
 
 def set_up(
@@ -104,6 +121,9 @@ def set_up(
         check_no_stored_products(model.design, model.offset, [name, treat, *arms.covariates])
     own_offset = model_y.offset * (not np.array_equal(model_y.offset, model_m.offset))
     check_no_stored_transform(model_y.design, own_offset, name, model_m.design.data)
+    treatments = pd.factorize(model_y.design.data[treat])[0]
+    if sample.clusters is not None and is_within(sample.clusters, treatments):
+        check_no_stored_group_mean(model_y.design, name, sample.clusters, model_m.design.data)
     check_arms_differ(designs, treat, arms)
     uncertainty = uncertainty.given_arms(arms.rows)
     scale = mediator_scale(name, fit_m.formula, rows_m, model_m, model_y)

@@ -12,7 +12,7 @@ from pymediate.errors import ArgumentError, DataError, ModelError
 from pymediate.models.covariance import Covariance
 from pymediate.sampling import Sample
 
-_FEW_CLUSTERS = 20
+FEW_CLUSTERS = 20
 _ROLES = ("model_m", "model_y")
 
 
@@ -43,9 +43,9 @@ class Uncertainty:
                 "One treatment arm lies in a single cluster, so its effect cannot be told from "
                 "that cluster's own. Cluster at a finer level, if the design allows it."
             )
-        if total >= _FEW_CLUSTERS and 2 * fewest >= _FEW_CLUSTERS:
+        if total >= FEW_CLUSTERS and 2 * fewest >= FEW_CLUSTERS:
             return self
-        count = f"{total} clusters" if total < _FEW_CLUSTERS else f"{fewest} clusters in one arm"
+        count = f"{total} clusters" if total < FEW_CLUSTERS else f"{fewest} clusters in one arm"
         note = f"With only {count}, the intervals are likely to be too narrow."
         return replace(self, notes=(*self.notes, note))
 

@@ -15,6 +15,7 @@ from scipy import special
 from pymediate.arrays import Array
 from pymediate.design.matrix import Design
 from pymediate.errors import ModelError
+from pymediate.sampling import is_within
 
 _PROBE_ROWS = 64
 # Shares of a covariate's variance. The first allows for a column that was saved rounded.
@@ -65,6 +66,24 @@ def check_no_stored_transform(
             orders = special.gammaln(len(ties) + 1) * is_labels + special.gammaln(ties + 1).sum()
             if orders - special.gammaln(ties.sum() + 1) < _LOG_CHANCE:
                 _refuse(design, code, name)
+
+
+def check_no_stored_group_mean(
+    design: Design, name: str, groups: Array, baseline: Collection[str]
+) -> None:
+    """Raise if a covariate outside `baseline` is the mean of `name` in each of the `groups`."""
+    variable = _as_numbers(design.data[name])
+    if variable is None or is_within(groups, pd.factorize(variable)[0]):
+        return
+    means = (np.bincount(groups, variable) / np.bincount(groups))[groups]
+    for code, column in _covariates(design, np.zeros(1), {name, *baseline}, categorical=False):
+        # Not exactly, since the means may come from rows that were dropped later.
+        if groups.max() >= 7 and np.corrcoef(means, column)[0, 1] ** 2 > 0.98:
+            raise ModelError(
+                f"In {design.role}, {code} is the group mean of {name!r}, which the treatment of a "
+                "group moves, yet it would keep its observed values. Leave it out, or make it the "
+                "mediator, with a model on one row for each group."
+            )
 
 
 def _covariates(

@@ -157,6 +157,12 @@ class SurvregFit(_CensoredFit):
 
     def on_rows(self, rows: Array, sample: Sample, use: Use) -> Model:
         fitted: Survreg = self.fit.model
+        if use.is_mediator and fitted.scores(rows).side.any():
+            raise ModelError(
+                f"The mediator {self.formula.response.label} is censored in some rows. model_y "
+                "takes those times for exact, while model_m describes the uncensored ones, so the "
+                "effects would fit neither. Leave event out to study the time as it was observed."
+            )
         model, error, time = self._model(rows, sample), fitted.error, use.time or 0.0
         label, is_logged = self.formula.response.label, fitted.dist != "gaussian"
         model.law = (

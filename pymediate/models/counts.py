@@ -1,6 +1,6 @@
 """Negative binomial and zero-inflated counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -121,6 +121,10 @@ class CountFit(Fit):
         self._inflation: links.Link | None = None
         if main is not model:
             self._inflation = links.Logit() if model.inflation == "logit" else links.Probit()
+            design, self._inflation_columns = add_columns(
+                self.formula, model.exog_infl, "exog_infl"
+            )
+            self.formula = replace(self.formula, design=design)
 
     def _is_lost(self, params: Array, n_inflation: int) -> bool:
         """Whether the optimizer ran onto a plateau, as it can whatever the data say."""
@@ -136,8 +140,7 @@ class CountFit(Fit):
         params, columns = np.asarray(self.fit.params, dtype=float), [np.arange(len(order))]
         n_inflation = 0 if inflation is None else self.fit.model.k_inflate
         if inflation is not None:
-            design, used = add_columns(self.formula, self.fit.model.exog_infl, "exog_infl")
-            columns.append(used)
+            columns.append(self._inflation_columns)
         if self._is_lost(params, n_inflation):
             params = np.where(np.arange(len(params)) < n_inflation + len(order), 0, 0.5)
         # statsmodels has the inflation's coefficients, then the count's, then alpha.

@@ -21,6 +21,7 @@ class Covariance:
     name: str
     clusters: Array | None = None
     allows_dependence: bool = False
+    is_at_least_model_based: bool = False
 
 
 def residual_factor(kind: str, leverage: Array, sample: Sample, n_params: int) -> Array:
