@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from scipy import special
 
 from pymediate.arrays import Array
@@ -12,13 +13,14 @@ from pymediate.errors import ModelError
 from pymediate.models.base import Fit, Model, Use
 from pymediate.models.fitters.censored import Survreg
 from pymediate.models.glm.families import ExponentialLaw, Gaussian
-from pymediate.models.laws import Law, Statistics, Support, from_logs
+from pymediate.models.laws import Law, Statistics, Support
 from pymediate.models.likelihood.model import LikelihoodModel
 from pymediate.models.links import Identity, Link, Log
 from pymediate.models.location_scale import Error, Logistic, clipped_normal_mean, scale_of
 from pymediate.sampling import Sample
 
 _TABLE: list[float] = np.linspace(-12, 12, 1025).tolist()
+_TABLE_SCALES = 6
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,13 @@ class _RestrictedMean(_Scaled):
 
     @cached_property
     def _log_table(self) -> tuple[Array, Array]:
-        logs = np.log(self.error.restricted_share(np.array(_TABLE), self.scale.astype(float)))
+        """Computed at a few scales, and interpolated to those of the draws."""
+        log_scales = np.log(self.scale[:, 0], dtype=float)
+        middle, half = (log_scales.max() + log_scales.min()) / 2, np.ptp(log_scales) / 2 + 1e-6
+        at = chebyshev.chebpts1(_TABLE_SCALES + int(8 * half))
+        shares = self.error.restricted_share(np.array(_TABLE), np.exp(middle + half * at)[:, None])
+        series = np.linalg.solve(chebyshev.chebvander(at, len(at) - 1), np.log(shares))
+        logs = chebyshev.chebvander((log_scales - middle) / half, len(at) - 1) @ series
         return logs.astype(np.float32), np.diff(logs, append=0).astype(np.float32)
 
 
@@ -106,12 +114,15 @@ class _LogTimeLaw(Law):
         return center * np.exp(dispersion * low), center * np.exp(dispersion * high)
 
     def statistics(self, points: Array, log_widths: Array, center: Array) -> Statistics:
-        return np.log(points), log_widths - np.log(points)
+        on_log_scale = log_widths - np.log(points)
+        return np.log(points), on_log_scale - on_log_scale.max(axis=0)
 
     def weights(self, statistics: Statistics, eta: Array, dispersion: Array) -> Array:
         log_points, log_widths = statistics
         z = (log_points - eta[:, None]) * (1 / dispersion[:, None])
-        return from_logs(self.error.log_density(z.clip(None, 60)) + log_widths)
+        logs = self.error.log_density(z)
+        logs += log_widths
+        return np.exp(logs, out=logs)
 
 
 class _NormalLaw(ExponentialLaw):
