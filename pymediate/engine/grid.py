@@ -142,7 +142,7 @@ def grid_rung(problem: Problem) -> Rung:
 
         return integrand
 
-    can_explode = problem.outcome.link.can_explode or problem.mediator.link.floor > 0
+    can_explode = problem.outcome.link.can_explode or problem.has_pole
     return Rung(prepare, _LADDER, can_explode)
 
 
