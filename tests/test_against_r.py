@@ -130,7 +130,7 @@ def test_a_wrong_estimator_fails(r, monkeypatch):
 
     def at_the_mean(self, params):
         lines, means = self.lines(params), self.mediator_means(params)
-        for t, s in self.scenarios:
+        for t, (s,) in self.scenarios:
             yield self.outcome.link.mean(lines[t][0] + lines[t][1] * means[s])
 
     monkeypatch.setattr(NormalPredictor, "values", at_the_mean)

@@ -8,8 +8,11 @@ from pymediate.engine.accuracy import contrasts
 from pymediate.engine.affine import AtMean, Moments, NormalPredictor, TwoPoints
 from pymediate.engine.grid import Grid, grid_rung
 from pymediate.engine.means import SubsampleAverage
-from pymediate.engine.plan import choose_rung, plan_means
+from pymediate.engine.path import Path
+from pymediate.engine.plan import plan_means
 from pymediate.engine.rows import distinct_rows
+from pymediate.engine.rungs import choose_rung
+from pymediate.engine.table import Table
 from pymediate.models.links import Probit
 from tests.kinds import LOGIT, OLS, POISSON, PROBIT, glm
 from tests.support import problem_of, simulate
@@ -60,11 +63,22 @@ def test_draws_against_a_fine_grid(case, n):
     problem, sample, draws = drawn(n, *case[1:], sims=200)
     rows = np.arange(n)
     assert type(choose_rung(problem).prepare(rows, draws)(8)) is case[0]
-    fine = grid_rung(problem).prepare(rows, draws)(1024 if "> x" in case[4] else 192)
+    fine = grid_rung(Path.of(problem)).prepare(rows, draws)(1024 if "> x" in case[4] else 192)
     counts = np.random.default_rng(1).multinomial(n, np.full(n, 1 / n), len(draws))
     means = plan_means(problem, sample, draws, resampled=True).means
     assert_within_a_hundredth(means(draws), fine.total(draws, np.full(n, 1 / n)))
     assert_within_a_hundredth(means(draws, counts), fine.total(draws, counts / n))
+
+
+@pytest.mark.parametrize("case", [CASES[9], CASES[13], CASES[14], CASES[17]], ids=lambda c: c[4])
+def test_a_table_against_every_row(case):
+    problem, sample, draws = drawn(1500, *case[1:], sims=400)
+    counts = np.random.default_rng(1).multinomial(1500, np.full(1500, 1 / 1500), 100)
+    means = plan_means(problem, sample, draws, resampled=True).means
+    assert isinstance(means.tiles[0][1], Table)
+    fine, draws = choose_rung(problem).prepare(np.arange(1500), draws)(128), draws[:100]
+    assert_within_a_hundredth(means(draws), fine.total(draws, np.full(1500, 1 / 1500)))
+    assert_within_a_hundredth(means(draws, counts), fine.total(draws, counts / 1500))
 
 
 def test_a_binary_mediator_under_an_identity_link_needs_only_its_mean():

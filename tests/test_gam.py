@@ -140,7 +140,7 @@ def test_refits_are_statsmodels(response):
         (fit, smf.ols("y ~ t + m", frame).fit()) if is_mediator else (smf.ols(M, frame).fit(), fit)
     )
     problem = problem_of(*fits).problem
-    model = problem.mediator if is_mediator else problem.outcome
+    model = problem.models[0] if is_mediator else problem.outcome
     drawn = np.random.default_rng(0).integers(300, size=300)
     rows = frame.iloc[drawn].reset_index(drop=True)
     again = gam(linear, rows, splines(rows[smoothed], frame[smoothed[0]]), 3.0)

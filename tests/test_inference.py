@@ -24,7 +24,7 @@ DATA = simulate(300)
 def test_refits_equal_statsmodels_on_the_resample(kind):
     rows, (formula_m, formula_y) = data("glm"), formulas(kind, OLS)
     setup = problem_of(kind.fit(formula_m, rows), OLS.fit(formula_y, rows))
-    model = setup.problem.mediator
+    model = setup.problem.models[0]
     counts = np.random.default_rng(0).multinomial(len(rows), np.full(len(rows), 1 / len(rows)), 3)
     params, rivals = model.refitter()(counts)
     np.testing.assert_array_equal(params, rivals)
@@ -58,7 +58,7 @@ def test_the_dispersion_is_drawn_with_the_spread_that_the_bootstrap_finds(kind):
     rows = simulate(2000)
     setup = problem_of(kind.fit("mp ~ t + x", rows), OLS.fit("y ~ t + mp", rows))
     counts = np.random.default_rng(0).multinomial(2000, np.full(2000, 1 / 2000), 2000)
-    refits, _ = setup.problem.mediator.refitter()(counts)
+    refits, _ = setup.problem.models[0].refitter()(counts)
     drawn = np.linalg.norm(setup.covariance_root()[3])
     assert drawn == pytest.approx(refits[:, 3].std(), rel=0.06)
 

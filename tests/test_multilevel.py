@@ -66,7 +66,7 @@ def test_estimates_match_lme4(r, pair, kind):
     bar = "|" if kind in ("correlated", "ml") else "||"
     answer = r.about("oracle_mixed", "multilevel", RModel(f"m ~ t + x + (t {bar} g)", "lmer", kind))
     setup = problem_of(fit, pair[1])
-    params = setup.problem.mediator.params
+    params = setup.problem.models[0].params
     errors = np.linalg.norm(setup.covariance_root().toarray(), axis=1)
     np.testing.assert_allclose(params[:3], answer["fixed"], atol=1e-4)
     np.testing.assert_allclose(errors[:3], answer["errors"], rtol=1e-3)

@@ -10,7 +10,7 @@ from scipy import optimize, sparse, stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from pymediate import MediationError, datasets, mediate
-from pymediate.engine.plan import choose_rung
+from pymediate.engine.rungs import choose_rung
 from pymediate.models.quantile.model import LEVELS, SHARES
 from r_reference.reference import RModel, data
 from tests.support import (
@@ -103,7 +103,7 @@ def test_refits_reach_the_least_loss(response, q):
 
 def test_refits_of_the_process_are_the_linear_programs():
     frame = simulate(301)
-    model = problem_of(rq(M, frame), smf.ols(Y, frame).fit()).problem.mediator
+    model = problem_of(rq(M, frame), smf.ols(Y, frame).fit()).problem.models[0]
     counts = np.random.default_rng(0).multinomial(301, np.full(301, 1 / 301), 2)
     for row, params in zip(counts, model.refitter()(counts)[0], strict=True):
         fits = [exact(model.design.matrix, model.observed, level, row)[0] for level in LEVELS]
@@ -223,7 +223,7 @@ def test_workers_get_plain_arrays():
     fits = rq(M, frame), smf.ols("y ~ t + cr(m, df=4, constraints='center')", frame).fit()
     problem = problem_of(*fits).problem
     integrand = choose_rung(problem).prepare(np.arange(301), problem.params[None])(16)
-    assert pickle.dumps((integrand, problem.mediator.refitter()))
+    assert pickle.dumps((integrand, problem.models[0].refitter()))
 
 
 def test_refusals():

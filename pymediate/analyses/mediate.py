@@ -155,7 +155,7 @@ def mediate(
     return MediationResult(
         estimates,
         treat=setup.treat,
-        mediator=problem.name,
+        mediator=problem.names[0],
         outcome=setup.response.label,
         units=problem.outcome.units,
         categories=problem.outcome.categories,
@@ -179,8 +179,7 @@ def mediate(
         _notes=(
             *setup.arms.notes,
             *setup.uncertainty.notes,
-            *problem.mediator.notes,
-            *problem.outcome.notes,
+            *(note for model in problem.models for note in model.notes),
         ),
     )
 

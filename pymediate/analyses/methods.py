@@ -30,7 +30,7 @@ class Inference:
     def resample(self, *, with_jackknife: bool) -> Draws:
         """Return the means on bootstrap resamples."""
         problem = self.setup.problem
-        refitters = {m.design.role: m.refitter() for m in (problem.mediator, problem.outcome)}
+        refitters = {m.design.role: m.refitter() for m in problem.models}
         if self.setup.levels is not None:
             check_bootstrap(problem, population=self.population)
         return bootstrap(

@@ -12,6 +12,7 @@ from pymediate.analyses.uncertainty import FEW_CLUSTERS, Uncertainty, read_uncer
 from pymediate.arrays import Array
 from pymediate.engine.affine import affine_rung
 from pymediate.engine.groups import plan_by_group
+from pymediate.engine.path import Path
 from pymediate.engine.problem import Problem
 from pymediate.errors import ArgumentError, ModelError, suggestion
 from pymediate.inference.base import Draws, Planner
@@ -108,8 +109,10 @@ def check_bootstrap(problem: Problem, *, population: bool) -> None:
             'target="sample" conditions on these groups, and a bootstrap resamples them. Use '
             'method="quasi-bayes", or target="population".'
         )
-    is_linear = isinstance(problem.outcome.link, Identity) and affine_rung(problem) is not None
-    if problem.is_mixed[0] and not is_linear:
+    is_linear = (
+        isinstance(problem.outcome.link, Identity) and affine_rung(Path.of(problem)) is not None
+    )
+    if problem.models[0].groups is not None and not is_linear:
         raise ModelError(
             "The bootstrap puts each group at its predicted coefficients, which vary less than "
             "the true ones. That biases the effects when model_m is mixed and model_y is not "

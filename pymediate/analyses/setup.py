@@ -24,7 +24,7 @@ from pymediate.design.stored_terms import (
     check_no_stored_transform,
 )
 from pymediate.engine.effects import SCENARIOS
-from pymediate.engine.problem import Problem
+from pymediate.engine.problem import Mediator, Problem
 from pymediate.models.base import Model, Use
 from pymediate.models.covariance import Covariance
 from pymediate.models.links import Identity
@@ -48,7 +48,7 @@ class Setup:
     @property
     def has_interaction(self) -> bool:
         """Whether a column of the outcome design moves with both treatment and mediator."""
-        return self.problem.outcome.design.interacts(self.treat, self.problem.name)
+        return self.problem.outcome.design.interacts(self.treat, self.problem.names[0])
 
     @property
     def arms_agree(self) -> bool:
@@ -63,9 +63,7 @@ class Setup:
         sample, problem = self.uncertainty.sample, self.problem
         roots = [
             _covariance_root(model, chosen, sample)
-            for model, chosen in zip(
-                (problem.mediator, problem.outcome), self.uncertainty.covariances, strict=True
-            )
+            for model, chosen in zip(problem.models, self.uncertainty.covariances, strict=True)
         ]
         if self.levels is not None:
             joined: Any = sparse.block_diag([sparse.csr_array(root) for root in roots], "csr")
@@ -127,7 +125,9 @@ def set_up(
     check_arms_differ(designs, treat, arms)
     uncertainty = uncertainty.given_arms(arms.rows)
     scale = mediator_scale(name, fit_m.formula, rows_m, model_m, model_y)
-    problem = Problem(model_m, model_y, name, scale, arms.changes, SCENARIOS, sample.mass)
+    problem = Problem(
+        (Mediator(name, model_m, scale),), model_y, arms.changes, SCENARIOS, sample.mass
+    )
     return Setup(
         problem, treat, arms, uncertainty, fit_y.formula.response, pairing.n_dropped, levels
     )

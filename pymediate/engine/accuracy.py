@@ -16,6 +16,7 @@ from pymediate.errors import EstimationError
 
 # The promise is 0.01. The margin allows for the pilot's rough standard errors.
 TOLERANCE = 0.004
+_ROUGH = 0.1
 _TYPICAL_DRAWS = 12
 _OUTLYING_RANKS = (0.8, 0.88, 0.93, 0.96, 0.98)
 _ESTIMATE_TOLERANCE = 0.001
@@ -35,10 +36,14 @@ def contrasts(means: Array) -> Array:
 
 def pilot_draws(fitted: Array, draws: Array) -> Array:
     """Return the fitted parameters, some typical draws, and some as far out as interval limits."""
-    squares = (draws[:1000] - fitted) ** 2
-    distances = (squares / np.maximum(squares.mean(axis=0), 1e-300)).sum(axis=1)
-    outlying = np.argsort(distances)[(np.array(_OUTLYING_RANKS) * len(distances)).astype(int)]
-    return np.vstack([fitted, draws[:_TYPICAL_DRAWS], draws[outlying]])
+    ranked = _by_distance(fitted, draws[:1000])
+    outlying = ranked[(np.array(_OUTLYING_RANKS) * len(ranked)).astype(int)]
+    return np.vstack([fitted, draws[:_TYPICAL_DRAWS], outlying])
+
+
+def _by_distance(fitted: Array, draws: Array) -> Array:
+    squares = (draws - fitted) ** 2
+    return draws[np.argsort(squares @ (1 / np.maximum(squares.mean(axis=0), 1e-300)))]
 
 
 def departure_error(approximate: Array, reference: Array, forgiven: int = 0) -> float:
@@ -50,12 +55,32 @@ def departure_error(approximate: Array, reference: Array, forgiven: int = 0) -> 
 
 @dataclass(frozen=True)
 class DrawAccuracy:
-    """How to evaluate the draws, and the standard errors of the contrasts that this showed."""
+    """How to evaluate the draws, and the means at some `pilot` draws that this was measured by."""
 
     nodes: int
     more_nodes: int
     precision: type[np.floating]
-    standard_errors: Array
+    pilot: Array
+    draws: Array
+    reference: Array | None = None
+
+    @property
+    def standard_errors(self) -> Array:
+        """Those of the contrasts, roughly."""
+        return np.empty(0) if self.reference is None else _spread(self.reference)
+
+    def accepts(self, shortcut: Integrand, plain: Integrand, probe: WeightedRows) -> bool:
+        """Whether a shortcut is accurate at the pilot draws, and no worse than rough at any."""
+        if self.reference is None:
+            return False
+        if (
+            not departure_error(shortcut.total(self.pilot, probe.weights), self.reference)
+            < TOLERANCE
+        ):
+            return False
+        farthest = _by_distance(self.pilot[0], self.draws)[-3:]
+        errors = shortcut.total(farthest, probe.weights) - plain.total(farthest, probe.weights)
+        return _worst(contrasts(errors), self.standard_errors) < _ROUGH
 
 
 def choose_for_draws(
@@ -68,19 +93,29 @@ def choose_for_draws(
     def means(nodes: int, is_single: bool) -> Array:
         return integrands(nodes).in_precision(_PRECISIONS[is_single]).total(pilot, probe.weights)
 
+    def rounding_error() -> float:
+        single, double = (
+            means(ladder[0], True),
+            integrands(ladder[0]).total(pilot[:4], probe.weights),
+        )
+        errors = single[:4] - double
+        return _worst(contrasts(errors[1:] - errors[0]), _spread(single))
+
+    is_long = integrands(ladder[0]).cost * len(draws) > _NOT_WORTH_SINGLE_PRECISION_NS
     is_single = (
-        integrands(ladder[0]).cost * len(draws) > _NOT_WORTH_SINGLE_PRECISION_NS
-        and departure_error(means(ladder[0], True), means(ladder[0], False)) < TOLERANCE / 10
+        is_long
+        and np.isfinite(means(ladder[0], True)).all().item()
+        and rounding_error() < TOLERANCE / 10
     )
     precision = _PRECISIONS[is_single]
     if len(ladder) == 1:
-        return DrawAccuracy(ladder[0], ladder[0], precision, np.empty(0))
+        return DrawAccuracy(ladder[0], ladder[0], precision, pilot, draws)
     for nodes, more in zip(ladder, ladder[2:], strict=False):
         reference = means(more, is_single)
         # Draws with an infinite mean never settle. The stability check decides if they matter.
         forgiven = len(pilot) // 3 if rung.can_explode and nodes >= _FAR_REACHING else 0
         if departure_error(means(nodes, is_single), reference, forgiven) < TOLERANCE:
-            return DrawAccuracy(nodes, more, precision, _spread(reference))
+            return DrawAccuracy(nodes, more, precision, pilot, draws, reference)
     raise unsettled("for many of the draws")
 
 
@@ -102,7 +137,8 @@ def choose_for_estimate(
             return nodes
         error = _worst(current - previous, standard_errors)
         least_error, best = min((least_error, best), (error, nodes))
-        if least_error < _ESTIMATE_TOLERANCE and nodes * len(probe.index) >= _CHEAP:
+        work = nodes * len(probe.index) * integrands(nodes).outcome.link.cost
+        if least_error < _ESTIMATE_TOLERANCE and work >= _CHEAP:
             break
         previous = current
     if least_error > TOLERANCE:

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from pymediate.arrays import Array, spread_evenly
-from pymediate.engine.integrand import Integrand, Integrands, Rung
-from pymediate.engine.problem import Problem
+from pymediate.engine.integrand import Integrands, PathIntegrand, Rung
+from pymediate.engine.path import Path
 from pymediate.models.laws import Law
 from pymediate.models.links import Identity
 
@@ -17,7 +17,7 @@ _NORMAL_LADDER = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024, 2048)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Affine(Integrand):
+class _Affine(PathIntegrand):
     """`outcome` holds the design at the response `center`.
 
     `slopes` holds each arm's change in the moving columns for one unit of the response, as a
@@ -31,14 +31,10 @@ class _Affine(Integrand):
 
     def lines(self, params: Array) -> list[tuple[Array, Array]]:
         """Return each arm's linear predictor at the center, and its slope."""
-        moving, departures = self.moving_coefficients(params), self.moving_departures(params)
-        lines = []
-        for arm, slopes in enumerate(self.slopes):
-            slope = self._cast(moving @ slopes.T)
-            for column, departure in departures:
-                slope = slope + departure * self._cast(slopes[:, column])
-            lines.append((self.outcome.at(params, arm), slope))
-        return lines
+        return [
+            (self.outcome.at(params, arm), self.moving_part(params, slopes.T))
+            for arm, slopes in enumerate(self.slopes)
+        ]
 
     def mediator_means(self, params: Array) -> list[Array]:
         """Return each arm's mean response, less the center."""
@@ -49,16 +45,13 @@ class _Affine(Integrand):
             means.append(mean)
         return means
 
-    def _cast(self, values: Array) -> Array:
-        return values.astype(self.precision, copy=False)
-
 
 class AtMean(_Affine):
     """An identity link: only the mediator's mean matters."""
 
     def values(self, params: Array) -> Iterator[Array]:
         lines, means = self.lines(params), self.mediator_means(params)
-        for t, s in self.scenarios:
+        for t, (s,) in self.scenarios:
             yield lines[t][0] + lines[t][1] * means[s]
 
 
@@ -76,8 +69,8 @@ class Moments(AtMean):
         weights, arms = np.atleast_2d(weights), len(self.slopes)
         columns, positions = self._distinct_columns
         sums = weights @ columns
-        alpha, beta = (_with_one(params[:, p.position]) for p in (self.mediator, self.outcome))
-        moving = self.moving_coefficients(params)
+        alpha, beta = (_with_one(p.coefficients(params)) for p in (self.mediator, self.outcome))
+        moving = beta[:, self.moving_columns]
 
         def through_mediator(t: int, s: int) -> Array:
             slopes = self.slopes[t]
@@ -89,9 +82,8 @@ class Moments(AtMean):
             return ((moving @ slopes.T * weights) @ design * alpha).sum(axis=1)
 
         bases = [(sums[:, at] * beta).sum(axis=1) for at in positions[arms:]]
-        return np.column_stack([bases[t] + through_mediator(t, s) for t, s in self.scenarios])[
-            :, None
-        ]
+        totals = [bases[t] + through_mediator(t, s) for t, (s,) in self.scenarios]
+        return np.column_stack(totals)[:, None]
 
     @cached_property
     def _distinct_columns(self) -> tuple[Array, list[Array]]:
@@ -122,7 +114,7 @@ class TwoPoints(_Affine):
     def values(self, params: Array) -> Iterator[Array]:
         link, shares = self.outcome.link_at(params), self.mediator_means(params)
         ends = [(link.mean(base), link.mean(base + slope)) for base, slope in self.lines(params)]
-        for t, s in self.scenarios:
+        for t, (s,) in self.scenarios:
             low, high = ends[t]
             yield low + shares[s] * (high - low)
 
@@ -138,73 +130,64 @@ class NormalPredictor(_Affine):
         lines, means = self.lines(params), self.mediator_means(params)
         link = self.outcome.link_at(params)
         deviation = np.sqrt(self.law.dispersion(self.mediator.extras(params)))
-        for t, s in self.scenarios:
+        for t, (s,) in self.scenarios:
             base, slope = lines[t]
             center = slope * means[s]
             center += base
             yield link.normal_mean(center, slope * deviation, self.nodes)
 
 
-def affine_rung(problem: Problem) -> Rung | None:
+def affine_rung(path: Path) -> Rung | None:
     """Return the quickest method that needs a straight line, if one applies."""
-    link, support = problem.outcome.link, problem.mediator.law.support
+    link, support = path.outcome.link, path.mediator.law.support
     kind: type[_Affine]
     if isinstance(link, Identity):
-        is_summable = isinstance(problem.mediator.link, Identity) and not any(problem.is_mixed)
+        is_summable = isinstance(path.mediator.link, Identity) and not path.problem.is_mixed
         kind = Moments if is_summable else AtMean
     elif support in ("binary", "real"):
         kind = TwoPoints if support == "binary" else NormalPredictor
     else:
         return None
-    ends = _straight_between(problem)
+    ends = straight_between(path)
     if ends is None:
         return None
     low, high = ends
-    center = 0.0 if support == "binary" else float(problem.mediator.observed.mean())
+    center = 0.0 if support == "binary" else float(path.mediator.observed.mean())
 
     def prepare(rows: Array, draws: Array) -> Integrands:
-        mediator, outcome = problem.mediator_predictor(rows), problem.outcome_predictor(rows)
-        slopes = []
-        for arm, matrix in enumerate(outcome.matrices):
-            start = problem.moving_at(arm, np.array([low]), rows)
-            slopes.append((problem.moving_at(arm, np.array([high]), rows) - start) / (high - low))
-            matrix[:, problem.moving_columns] = start + slopes[-1] * (center - low)
-        return lambda nodes: kind(
-            mediator=mediator,
-            outcome=outcome,
-            moving_columns=problem.moving_columns,
-            scenarios=problem.scenarios,
-            slopes=slopes,
-            center=center,
-            nodes=nodes,
-            law=problem.mediator.law,
-        )
+        fields, slopes = path.on_rows(rows), []
+        for arm, matrix in enumerate(fields["outcome"].matrices):
+            start = path.moving_at(arm, np.array([low]), rows)
+            slopes.append((path.moving_at(arm, np.array([high]), rows) - start) / (high - low))
+            matrix[:, path.moving_columns] = start + slopes[-1] * (center - low)
+        law = path.mediator.law
+        return lambda nodes: kind(**fields, slopes=slopes, center=center, nodes=nodes, law=law)
 
     needs_nodes = kind is NormalPredictor and not link.is_closed_form
-    return Rung(prepare, _NORMAL_LADDER if needs_nodes else (1,), problem.has_pole)
+    return Rung(prepare, _NORMAL_LADDER if needs_nodes else (1,), path.problem.has_pole)
 
 
-def _straight_between(problem: Problem) -> tuple[float, float] | None:
+def straight_between(path: Path) -> tuple[float, float] | None:
     """Return two responses that fix the line, or None if the outcome design is not one.
 
     The design is tried across the whole range that the mediator can reach, and at its observed
     values, where any bend that the fit could estimate must show.
     """
-    model, factors = problem.mediator, problem.outcome.design.factors_of(problem.name)
+    model, factors = path.mediator, path.outcome.design.factors_of(path.name)
     is_plain = all(factor.is_bare and factor.levels is None for factor in factors)
-    if model.law.support == "binary" or (is_plain and problem.scale.is_affine):
+    if model.law.support == "binary" or (is_plain and path.scale.is_affine):
         return 0, 1
     rows = np.arange(len(model.observed))
-    ends = problem.scale.clip(problem.response_range)
+    ends = path.scale.clip(path.response_range)
     inside = ends[0] + (ends[1] - ends[0]) * spread_evenly(len(rows))
     probes = [model.observed, np.round(inside) if model.law.support == "counts" else inside]
-    for arm in range(1 if problem.arms_share_slopes else len(problem.arms)):
-        start, stop = (problem.moving_at(arm, ends[k : k + 1], rows) for k in (0, 1))
+    for arm in path.slope_arms:
+        start, stop = (path.moving_at(arm, ends[k : k + 1], rows) for k in (0, 1))
         tolerance = 1e-6 * np.abs(stop - start).max(axis=0) + 1e-13 * np.abs(start).max(axis=0)
         if not np.isfinite(tolerance).all():
             return None
         for probe in probes:
             line = start + (stop - start) * ((probe - ends[0]) / (ends[1] - ends[0]))[:, None]
-            if not (np.abs(problem.moving_at(arm, probe, rows) - line) <= tolerance).all():
+            if not (np.abs(path.moving_at(arm, probe, rows) - line) <= tolerance).all():
                 return None
     return ends[0], ends[1]

@@ -5,7 +5,7 @@ import numpy as np
 from pymediate.arrays import Array
 from pymediate.engine.problem import Scenario
 
-SCENARIOS = (Scenario(0, 0), Scenario(0, 1), Scenario(1, 0), Scenario(1, 1))
+SCENARIOS = tuple(Scenario(t, (s,)) for t in (0, 1) for s in (0, 1))
 
 # R's name for each effect, with its `effect` and `arm` in a table.
 EFFECTS = {

@@ -11,51 +11,26 @@ from typing import Self
 import numpy as np
 
 from pymediate.arrays import Array, chunks
-from pymediate.engine.integrand import Integrand, Integrands, Rung
-from pymediate.engine.nodes import find_jumps, place_nodes
-from pymediate.engine.problem import Predictor, Problem
+from pymediate.engine.integrand import Integrands, PathIntegrand, Rung
+from pymediate.engine.nodes import Nodes, find_jumps, place_nodes
+from pymediate.engine.path import Path
+from pymediate.engine.predictor import Predictor
 from pymediate.errors import ModelError
-from pymediate.models.laws import Law, Statistics
+from pymediate.models.laws import Law
 from pymediate.models.links import Identity, Link
 
 _LADDER = tuple(size * 2**k for k in range(13) for size in (4, 6))
 # Arms share their nodes if that widens no row's window by more than this.
 _SHARED_WIDENING = 1.4
-
-
-@dataclass(frozen=True)
-class _Nodes:
-    """The nodes of one arm, or of all.
-
-    Attributes
-    ----------
-    moving
-        The moving columns of each outcome arm, or of all of them, as [column, node * row], or
-        as [column, node] if all rows share them.
-    is_defined
-        Where the outcome design has a value. Other nodes get no weight.
-    """
-
-    statistics: Statistics
-    moving: list[Array]
-    is_defined: Array
-
-    def astype(self, dtype: type[np.floating]) -> "_Nodes":
-        return replace(
-            self,
-            statistics=tuple(
-                a.astype(dtype) if a.dtype.kind == "f" else a for a in self.statistics
-            ),
-            moving=[columns.astype(dtype, copy=False) for columns in self.moving],
-        )
+_ENOUGH_PHASES = 128
 
 
 @dataclass(frozen=True, kw_only=True)
-class Grid(Integrand):
+class Grid(PathIntegrand):
     """A weighted sum over each row's nodes."""
 
     law: Law
-    node_sets: list[_Nodes]
+    node_sets: list[Nodes]
 
     @property
     def points(self) -> int:
@@ -75,7 +50,7 @@ class Grid(Integrand):
         totals = [weight.sum(axis=1) for weight in weights]
 
         means = [self._means(link, bases, params, nodes) for nodes in self.node_sets]
-        for t, s in self.scenarios:
+        for t, (s,) in self.scenarios:
             sums = np.einsum("dji,...dji->...di", weights[s], means[s % len(means)][t])
             yield sums / totals[s] + (bases[t] if isinstance(link, Identity) else 0)
 
@@ -86,21 +61,16 @@ class Grid(Integrand):
             shares.append(weights.sum(axis=0, where=~self._nodes(arm).is_defined) / weights.sum(0))
         return np.max(shares, axis=0)
 
-    def _means(self, link: Link, bases: list[Array], params: Array, nodes: _Nodes) -> list[Array]:
+    def _means(self, link: Link, bases: list[Array], params: Array, nodes: Nodes) -> list[Array]:
         """Return each arm's mean at the nodes, less its base under an identity link."""
-        coefficients = self.moving_coefficients(params).astype(self.precision)
-        shape = (*coefficients.shape[:-1], self.points, -1)
-        parts = [(coefficients @ columns).reshape(shape) for columns in nodes.moving]
-        for k, departure in self.moving_departures(params):
-            own = [departure[:, None] * c[k].reshape(self.points, -1) for c in nodes.moving]
-            parts = [part + more for part, more in zip(parts, own, strict=True)]
+        parts = [self.moving_part(params, columns) for columns in nodes.moving]
         if isinstance(link, Identity):
             return parts * (len(bases) // len(parts))
         if len(parts) == 1:
             return list(link.means_at(bases, parts[0]))
         return [next(link.means_at([base], part)) for base, part in zip(bases, parts, strict=True)]
 
-    def _nodes(self, arm: int) -> _Nodes:
+    def _nodes(self, arm: int) -> Nodes:
         return self.node_sets[arm % len(self.node_sets)]
 
     def _weights(self, params: Array, arm: int) -> Array:
@@ -112,47 +82,46 @@ class Grid(Integrand):
         return self.law.weights(self._nodes(arm).statistics, eta, dispersion)
 
 
-def grid_rung(problem: Problem) -> Rung:
+def grid_rung(path: Path) -> Rung:
     """Return the method that applies to every design."""
-    _check_not_two_valued(problem)
-    law, jumps = problem.mediator.law, find_jumps(problem)
+    _check_not_two_valued(path)
+    law, jumps = path.mediator.law, find_jumps(path)
 
     def prepare(rows: Array, draws: Array) -> Integrands:
-        mediator, outcome = problem.mediator_predictor(rows), problem.outcome_predictor(rows)
-        arms = range(len(problem.arms))
-        spans = np.array([_span(law, mediator, problem.params, draws, arm) for arm in arms])
+        fields = path.on_rows(rows)
+        (mediator,), arms = fields["mediators"], path.arms
+        spans = np.array([_span(law, mediator, path.problem.params, draws, arm) for arm in arms])
         widest = float(np.quantile(law.dispersion(mediator.extras(draws)), 0.9))
         low, high = law.window(spans[:, 0], widest, reach=4)
         if (high.max(0) - low.min(0) <= _SHARED_WIDENING * (high - low).max(0)).all():
             spans = np.array([[spans[:, 0].mean(0), spans[:, 1].min(0), spans[:, 2].max(0)]])
 
         def integrand(count: int) -> Grid:
-            placed = [place_nodes(law, span[1:], widest, count, jumps) for span in spans]
+            # A few rows cannot cancel their errors at a kink, and can afford more nodes.
+            more = max(_ENOUGH_PHASES // len(rows), 1)
+            placed = [place_nodes(law, span[1:], widest, count, jumps, more) for span in spans]
             return Grid(
-                mediator=mediator,
-                outcome=outcome,
-                moving_columns=problem.moving_columns,
-                scenarios=problem.scenarios,
+                **fields,
                 law=law,
                 node_sets=[
-                    _evaluate(problem, rows, span[0], *nodes)
+                    Nodes.at(path, rows, span[0], *nodes)
                     for span, nodes in zip(spans, placed, strict=True)
                 ],
             )
 
         return integrand
 
-    can_explode = problem.outcome.link.can_explode or problem.has_pole
+    can_explode = path.outcome.link.can_explode or path.problem.has_pole
     return Rung(prepare, _LADDER, can_explode)
 
 
-def _check_not_two_valued(problem: Problem) -> None:
+def _check_not_two_valued(path: Path) -> None:
     """Two values say nothing of the curve between them, which a continuous law would average."""
-    model, factors = problem.mediator, problem.outcome.design.factors_of(problem.name)
+    model, factors = path.mediator, path.outcome.design.factors_of(path.name)
     bent = [factor.code for factor in factors if not factor.is_bare]
     if bent and model.law.support != "counts" and len(np.unique(model.observed)) == 2:
         raise ModelError(
-            f"{problem.name!r} has two values, but model_m makes it continuous, and model_y has "
+            f"{path.name!r} has two values, but model_m makes it continuous, and model_y has "
             f"{bent[0]}. Use a binomial model_m, or enter the mediator in model_y as it is."
         )
 
@@ -164,20 +133,3 @@ def _span(law: Law, mediator: Predictor, fitted: Array, draws: Array, arm: int) 
         centers = law.center(mediator.at(draws[part], arm))
         low, high = np.minimum(low, centers.min(axis=0)), np.maximum(high, centers.max(axis=0))
     return np.array([center, low, high])
-
-
-def _evaluate(problem: Problem, rows: Array, center: Array, points: Array, widths: Array) -> _Nodes:
-    """Evaluate the outcome design at the nodes."""
-    law, shape = problem.mediator.law, points.shape
-    moving = [
-        np.ascontiguousarray(problem.moving_at(arm, points.ravel(), np.tile(rows, shape[0])).T)
-        for arm in range(1 if problem.arms_share_slopes else len(problem.arms))
-    ]
-    is_defined = np.all([np.isfinite(columns).all(axis=0) for columns in moving], axis=0)
-    for columns in moving:
-        columns[:, ~is_defined] = 0
-    by_row = [columns.reshape(len(columns), *shape) for columns in moving]
-    if all((columns == columns[..., :1]).all() for columns in by_row):
-        moving = [np.ascontiguousarray(columns[..., 0]) for columns in by_row]
-    statistics = law.statistics(points, np.log(widths), center)
-    return _Nodes(statistics, moving, is_defined.reshape(shape))

@@ -1,31 +1,33 @@
 """The outcome's mean on a block of rows, with the mediator integrated out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 import numpy as np
 
 from pymediate.arrays import Array, chunks
-from pymediate.engine.problem import Predictor, Scenario
+from pymediate.engine.predictor import Predictor
+from pymediate.engine.problem import Scenario
 
 # Larger arrays leave the cache. On smaller ones, threads wait for the interpreter.
 _CACHE_BYTES = 2**19
+
+Change: TypeAlias = Callable[[Predictor], Predictor]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Integrand:
     """Plain arrays that give each row's mean in each scenario."""
 
-    mediator: Predictor
+    mediators: tuple[Predictor, ...]
     outcome: Predictor
-    moving_columns: Array
     scenarios: tuple[Scenario, ...]
 
     @property
     def precision(self) -> np.dtype[np.floating]:
         """The dtype of the arithmetic."""
-        return self.outcome.matrices[0].dtype
+        return self.outcome.precision
 
     @property
     def n_rows(self) -> int:
@@ -40,18 +42,7 @@ class Integrand:
     @property
     def cost(self) -> float:
         """Roughly the nanoseconds that one draw takes."""
-        return 25.0 * self.n_rows * self.points * self.outcome.link.outputs
-
-    def moving_coefficients(self, params: Array) -> Array:
-        """Return the outcome's coefficients of the columns that move with the mediator."""
-        return self.outcome.coefficients(params)[..., self.moving_columns]
-
-    def moving_departures(self, params: Array) -> list[tuple[int, Array]]:
-        """Return each moving column whose coefficient varies by group, and departure[draw, row]."""
-        if (varying := self.outcome.varying) is None:
-            return []
-        pairs = np.argwhere(varying.columns[:, None] == self.moving_columns)
-        return [(j, varying.departures(params, k, self.precision)) for k, j in pairs]
+        return 25.0 * self.n_rows * self.points * self.outcome.link.outputs * self.outcome.link.cost
 
     def batches(self, n_draws: int) -> list[slice]:
         """Cut the draws into batches whose values fit the cache."""
@@ -85,10 +76,31 @@ class Integrand:
         values = [means.reshape(-1, self.n_rows).T for means in self.values(params[None])]
         return np.stack(values, axis=-1, dtype=float)
 
+    def changed(self, mediator: Change, outcome: Change) -> Self:
+        """Return the integrand with a change made to each of its predictors."""
+        mediators = tuple(map(mediator, self.mediators))
+        return replace(self, mediators=mediators, outcome=outcome(self.outcome))
+
     def in_precision(self, precision: type[np.floating]) -> Self:
         """Return the same integrand in another dtype."""
-        mediator, outcome = self.mediator.astype(precision), self.outcome.astype(precision)
-        return replace(self, mediator=mediator, outcome=outcome)
+        mediators = tuple(mediator.astype(precision) for mediator in self.mediators)
+        return replace(self, mediators=mediators, outcome=self.outcome.astype(precision))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PathIntegrand(Integrand):
+    """The integrand of a single mediator, which `moving_columns` of the outcome move with."""
+
+    moving_columns: Array
+
+    @property
+    def mediator(self) -> Predictor:
+        """The mediator's linear predictor."""
+        return self.mediators[0]
+
+    def moving_part(self, params: Array, values: Array) -> Array:
+        """Return what the moving columns add to eta when they take values[column, ..., row]."""
+        return self.outcome.part(params, values, self.moving_columns)
 
 
 @dataclass(frozen=True)
@@ -103,11 +115,14 @@ class Rung:
         The numbers of nodes to try. An exact method has one.
     can_explode
         Whether some draws may have an infinite mean, which the method would cut short.
+    shortcuts
+        Ever finer approximations to it, which the draws may take if one is measured to be enough.
     """
 
     prepare: Callable[[Array, Array], "Integrands"]
     ladder: tuple[int, ...] = (1,)
     can_explode: bool = False
+    shortcuts: Sequence["Rung"] = ()
 
 
 Integrands: TypeAlias = Callable[[int], Integrand]

@@ -1,22 +1,68 @@
-"""Where to put quadrature nodes for a mediator's distribution."""
+"""Where to put quadrature nodes for a mediator's distribution, and the design at them."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from pymediate.arrays import Array, spread_evenly
 from pymediate.design.factors import Factor
-from pymediate.engine.problem import Problem
+from pymediate.engine.path import Path
 from pymediate.errors import ModelError
-from pymediate.models.laws import Law
+from pymediate.models.laws import Law, Statistics
 
 _PANEL_POINTS, _PANEL_WEIGHTS = special.roots_legendre(4)
 _SCAN_POINTS = 512
 _MOST_JUMPS = 100
-_ENOUGH_PHASES = 128
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """The nodes of one arm, or of all.
+
+    Attributes
+    ----------
+    moving
+        The moving columns of each outcome arm, or of all of them, as [column, node, row]. There is
+        one row if all are alike.
+    is_defined
+        Where the outcome design has a value. Other nodes get no weight.
+    """
+
+    statistics: Statistics
+    moving: list[Array]
+    is_defined: Array
+
+    @classmethod
+    def at(cls, path: Path, rows: Array, center: Array, points: Array, widths: Array) -> "Nodes":
+        """Evaluate the outcome design at the nodes."""
+        law, shape = path.mediator.law, points.shape
+        moving = [
+            np.ascontiguousarray(path.moving_at(arm, points.ravel(), np.tile(rows, shape[0])).T)
+            for arm in path.slope_arms
+        ]
+        is_defined = np.all([np.isfinite(columns).all(axis=0) for columns in moving], axis=0)
+        for columns in moving:
+            columns[:, ~is_defined] = 0
+        moving = [columns.reshape(len(columns), *shape) for columns in moving]
+        if all((columns == columns[..., :1]).all() for columns in moving):
+            moving = [np.ascontiguousarray(columns[..., :1]) for columns in moving]
+        statistics = law.statistics(points, np.log(widths), center)
+        return cls(statistics, moving, is_defined.reshape(shape))
+
+    def astype(self, dtype: type[np.floating]) -> "Nodes":
+        """Return the same nodes in another precision."""
+        return replace(
+            self,
+            statistics=tuple(
+                a.astype(dtype) if a.dtype.kind == "f" else a for a in self.statistics
+            ),
+            moving=[columns.astype(dtype, copy=False) for columns in self.moving],
+        )
 
 
 def place_nodes(
-    law: Law, centers: Array, dispersion: float, count: int, jumps: Array
+    law: Law, centers: Array, dispersion: float, count: int, jumps: Array, denser: int = 1
 ) -> tuple[Array, Array]:
     """Return points[node, row] and their widths, covering each row's least and greatest center.
 
@@ -26,15 +72,13 @@ def place_nodes(
     low, _ = law.window(centers[0], dispersion, reach)
     _, high = law.window(centers[1], dispersion, reach)
     # Each row's even grid starts at another phase, so that errors at a kink cancel over rows.
-    # A few rows cannot do that, and can afford more nodes.
-    phase, count = spread_evenly(len(low)), count * max(_ENOUGH_PHASES // len(low), 1)
+    phase, count = spread_evenly(len(low)), count * denser
     if law.support == "counts":
         # Skipping counts is only accurate for a bell that stays clear of zero.
         widest = int((high - low).max()) + 1
         count = widest if widest <= count * (16 if low.min() == 0 else 1) else count
         stride = np.ceil((high - low + 1) / count)
         points = low + np.floor(phase * stride) + np.arange(count)[:, None] * stride
-        points = np.vstack([np.outer(law.atoms, np.ones(len(low))), points])
         return points, np.ones_like(points)
     is_logged = law.support == "positive"
     if is_logged:
@@ -51,38 +95,38 @@ def place_nodes(
     return (np.exp(points), widths * np.exp(points)) if is_logged else (points, widths)
 
 
-def find_jumps(problem: Problem) -> Array:
+def find_jumps(path: Path) -> Array:
     """Return the responses at which the outcome design jumps, the same for every row.
 
     A threshold that differs by row is not found. It is integrated by sheer number of nodes.
     """
-    model, design = problem.mediator, problem.outcome.design
+    model, design = path.mediator, path.outcome.design
     factors = [
         factor
-        for factor in design.factors_of(problem.name)
-        if not factor.is_bare and factor.variables <= {problem.name, *problem.arms[0]}
+        for factor in design.factors_of(path.name)
+        if not factor.is_bare and factor.variables <= {path.name, *path.problem.arms[0]}
     ]
     if model.law.support == "counts" or not factors:
         return np.empty(0)
     spacing = np.geomspace if model.law.support == "positive" else np.linspace
     observed = np.quantile(model.observed, np.linspace(0, 1, _SCAN_POINTS), method="nearest")
-    low, high = problem.response_range
+    low, high = path.response_range
     scan = np.union1d(spacing(low, high, _SCAN_POINTS), observed)
     found = []
     for factor in factors:
         depends_on_arm = len(factor.variables) > 1
-        for arm in range(len(problem.arms) if depends_on_arm else 1):
-            found.append(_bisect(problem, factor, arm, scan))
+        for arm in path.arms if depends_on_arm else [0]:
+            found.append(_bisect(path, factor, arm, scan))
     jumps = np.unique(np.concatenate(found))
     return jumps if len(jumps) <= _MOST_JUMPS else np.empty(0)
 
 
-def _bisect(problem: Problem, factor: Factor, arm: int, scan: Array) -> Array:
+def _bisect(path: Path, factor: Factor, arm: int, scan: Array) -> Array:
     """Halve each step of `scan` for as long as one half keeps nearly all of the factor's change."""
 
     def evaluate(responses: Array) -> Array:
-        changes = {**problem.arms[arm], problem.name: problem.scale.column(responses)}
-        values = problem.outcome.design.evaluate(factor, changes).reshape(len(responses), -1)
+        changes = path.changes(arm, responses)
+        values = path.outcome.design.evaluate(factor, changes).reshape(len(responses), -1)
         return np.where(np.isfinite(values), values, 1e300)
 
     def change(before: Array, after: Array) -> Array:
@@ -102,14 +146,14 @@ def _bisect(problem: Problem, factor: Factor, arm: int, scan: Array) -> Array:
         at_low = np.where(is_left[:, None], at_low, at_middle)[keep]
         if not keep.any():
             return np.empty(0)
-    _check_no_lone_value(problem, factor, np.intersect1d(low, high))
+    _check_no_lone_value(path, factor, np.intersect1d(low, high))
     return (low + high) / 2
 
 
-def _check_no_lone_value(problem: Problem, factor: Factor, lone: Array) -> None:
+def _check_no_lone_value(path: Path, factor: Factor, lone: Array) -> None:
     if len(lone):
         raise ModelError(
-            f"The term {factor.code} in model_y singles out exact values of {problem.name!r}, such "
-            f"as {problem.scale.column(lone)[0]:g}, which the continuous distribution of model_m "
+            f"The term {factor.code} in model_y singles out exact values of {path.name!r}, such "
+            f"as {path.scale.column(lone)[0]:g}, which the continuous distribution of model_m "
             "never takes. Model the mediator as binary or as a count, or use ranges of it."
         )

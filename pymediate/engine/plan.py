@@ -8,30 +8,20 @@ import numpy as np
 
 from pymediate.arrays import Array, chunks
 from pymediate.engine import accuracy
-from pymediate.engine.affine import AtMean, Moments, affine_rung
+from pymediate.engine.affine import Moments
 from pymediate.engine.domain import check_domain
-from pymediate.engine.finite import finite_rung
-from pymediate.engine.grid import grid_rung
 from pymediate.engine.integrand import Integrand, Integrands, Rung
 from pymediate.engine.means import RowAverage, SubsampleAverage
 from pymediate.engine.problem import Problem
-from pymediate.engine.quantiles import quantile_rung
 from pymediate.engine.rows import WeightedRows, distinct_rows
+from pymediate.engine.rungs import choose_rung
 from pymediate.engine.stability import check_limits, with_lower_caps
 from pymediate.inference.base import Means, Plan
 from pymediate.sampling import Sample, group_sums
 
 _TILE_ROWS = 2048
 _EXTREME_ROWS = 8
-
-
-def choose_rung(problem: Problem) -> Rung:
-    """Return the quickest method of integration that applies."""
-    if problem.mediator.law.support == "finite":
-        return finite_rung(problem)
-    if problem.mediator.law.support == "quantiles":
-        return affine_rung(problem) or quantile_rung(problem)
-    return affine_rung(problem) or grid_rung(problem)
+_WORTH_SHORTCUT_NS = 6e7
 
 
 def plan_means(
@@ -45,9 +35,7 @@ def plan_means(
     planner = _Planner(problem, choose_rung(problem), rows, draws)
     by_row = planner.exact_by_row()
     estimate = np.tensordot(rows.weights, by_row, 1)
-    means: Means | None = (
-        None if resampled or any(problem.is_mixed) else planner.on_subsample(estimate)
-    )
+    means: Means | None = None if resampled or problem.is_mixed else planner.on_subsample(estimate)
     if means is None:
         means = replace(
             planner.on_rows(rows, by_row),
@@ -73,23 +61,21 @@ class _Planner:
             self._on_probe if is_exact else cache(self.rung.prepare(probe.index, fitted[None]))
         )
         ample = on_probe(min(self.rung.ladder, key=lambda nodes: abs(nodes - 32)))
-        if not isinstance(ample, AtMean):
-            problem.mediator.check_law()
         check_domain(problem, ample, probe.weights)
         errors = self._accuracy.standard_errors
         nodes = accuracy.choose_for_estimate(self.rung, on_probe, probe, fitted, errors)
         if probe is self.rows:
             return on_probe(nodes).by_row(fitted)
-        tiles = self._tiles(self.rows, fitted[None], nodes, np.float64)
+        tiles = self._tiles(self.rung, self.rows, fitted[None], nodes, np.float64)
         return np.vstack([tile.by_row(fitted) for _, tile in tiles])
 
     def on_rows(self, rows: WeightedRows, exact: Array | None = None) -> RowAverage:
         """Return the average over `rows`, corrected to give `exact` at the fitted parameters."""
-        nodes, precision = self._accuracy.nodes, self._accuracy.precision
+        rung, nodes, on_probe = self._for_draws
         if rows is self._probe:
-            tiles = [(slice(None), self._on_probe(nodes).in_precision(precision))]
+            tiles = [(slice(None), on_probe)]
         else:
-            tiles = list(self._tiles(rows, self.draws, nodes, precision))
+            tiles = list(self._tiles(rung, rows, self.draws, nodes, self._accuracy.precision))
         rough = np.vstack([tile.by_row(self.problem.params) for _, tile in tiles])
         return RowAverage(tiles, rows.weights, (rough if exact is None else exact) - rough)
 
@@ -106,7 +92,8 @@ class _Planner:
         steps, to_steps = _principal_steps(self.draws - fitted)
         checked = accuracy.pilot_draws(fitted, self.draws)
         points = np.vstack([checked, fitted + steps])
-        tiles = self._tiles(self.rows, points, self._accuracy.nodes, self._accuracy.precision)
+        rung, nodes, _ = self._for_draws
+        tiles = self._tiles(rung, self.rows, points, nodes, self._accuracy.precision)
         whole = np.sum([tile.total(points, self.rows.weights[at]) for at, tile in tiles], axis=0)
         size = _TILE_ROWS
         while 2 * size < n_rows:
@@ -137,7 +124,7 @@ class _Planner:
         if len(self.rows.index) <= _TILE_ROWS:
             return np.empty(0, dtype=int)
         ends = []
-        for model in (self.problem.mediator, self.problem.outcome):
+        for model in self.problem.models:
             matrix = model.design.matrix
             eta = (matrix @ model.params[: matrix.shape[1]] + model.offset)[self.rows.index]
             order = np.argpartition(eta, [_EXTREME_ROWS, -_EXTREME_ROWS])
@@ -159,11 +146,26 @@ class _Planner:
             self.rung, self._on_probe, self._probe, self.problem.params, self.draws
         )
 
+    @cached_property
+    def _for_draws(self) -> tuple[Rung, int, Integrand]:
+        """The method and the nodes that the draws take, and their integrand on the probe."""
+        chosen, probe = self._accuracy, self._probe
+        plain = self._on_probe(chosen.nodes).in_precision(chosen.precision)
+        for rung in (
+            self.rung.shortcuts if plain.cost * len(self.draws) > _WORTH_SHORTCUT_NS else ()
+        ):
+            short = rung.prepare(probe.index, self.draws)(1).in_precision(chosen.precision)
+            if short.cost > 0.6 * plain.cost:
+                break
+            if chosen.accepts(short, plain, probe):
+                return rung, 1, short
+        return self.rung, chosen.nodes, plain
+
     def _tiles(
-        self, rows: WeightedRows, draws: Array, nodes: int, precision: type[np.floating]
+        self, rung: Rung, rows: WeightedRows, draws: Array, nodes: int, precision: type[np.floating]
     ) -> Iterator[tuple[slice, Integrand]]:
         for part in chunks(len(rows.index), max(_TILE_ROWS, 2**13 // nodes)):
-            yield part, self.rung.prepare(rows.index[part], draws)(nodes).in_precision(precision)
+            yield part, rung.prepare(rows.index[part], draws)(nodes).in_precision(precision)
 
 
 def _principal_steps(departures: Array) -> tuple[Array, Array]:

@@ -10,10 +10,10 @@ from functools import cache
 
 import numpy as np
 
-from pymediate.arrays import Array, chunks
-from pymediate.engine.integrand import Integrand, Integrands, Rung
+from pymediate.arrays import Array
+from pymediate.engine.integrand import Integrands, PathIntegrand, Rung
 from pymediate.engine.nodes import find_jumps
-from pymediate.engine.problem import Predictor, Problem
+from pymediate.engine.path import Path
 from pymediate.errors import ModelError
 
 _LADDER = tuple(size * 2**k for k in range(8) for size in (16, 24))
@@ -24,7 +24,7 @@ _BESIDE_JUMP = 1e-7
 
 
 @dataclass(frozen=True, kw_only=True)
-class Levels(Integrand):
+class Levels(PathIntegrand):
     """The mediator model's link averages over the levels, which are its linear indices.
 
     Attributes
@@ -45,7 +45,8 @@ class Levels(Integrand):
         return max(self.mediator.n_indices or 1, self.is_defined.size // self.n_rows)
 
     def values(self, params: Array) -> Iterator[Array]:
-        link, coefficients = self.outcome.link_at(params), self.moving_coefficients(params)
+        link = self.outcome.link_at(params)
+        coefficients = self.outcome.coefficients(params)[..., self.moving_columns]
         curves = [coefficients @ table.reshape(len(table), -1) for table in self.tables]
         arms, average = range(len(self.outcome.matrices)), self.mediator.link.mean
         places = [self._place(params, arm) for arm in arms]
@@ -57,13 +58,13 @@ class Levels(Integrand):
             cells = cells + self.is_defined.size * np.arange(len(params))[:, None, None]
             low, high = (flat.take(cells + k, axis=-1) for k in (0, self.is_defined.shape[1]))
             sums = low + beyond * (high - low)
-            for column, departure in self.moving_departures(params):
+            for column, departure in self.outcome.departures(params, self.moving_columns):
                 at, step = places[s][0], self.is_defined.shape[1]
                 low, high = (self.tables[table][column].take(at + k) for k in (0, step))
                 sums += departure[:, None] * (low + beyond * (high - low))
             return sums.astype(self.precision, copy=False)
 
-        for t, s in self.scenarios:
+        for t, (s,) in self.scenarios:
             eta = moving(t % len(curves), s) + self.outcome.at(params, t)[..., None, :]
             means = link.mean(eta.reshape(*eta.shape[:-2], -1))
             means, counted = means.reshape(*means.shape[:-1], *eta.shape[-2:]), places[s][2]
@@ -88,17 +89,18 @@ class Levels(Integrand):
         return cells, beyond, self.is_defined.take(cells)
 
 
-def quantile_rung(problem: Problem) -> Rung:
+def quantile_rung(path: Path) -> Rung:
     """Return the method for a mediator whose linear indices are its quantiles."""
-    observed, jumps = problem.mediator.observed, find_jumps(problem)
+    observed, jumps = path.mediator.observed, find_jumps(path)
     beside = _BESIDE_JUMP * np.ptp(observed)
-    _check_no_ties_at(problem, jumps, beside)
-    arms = range(1 if problem.arms_share_slopes else len(problem.arms))
+    _check_no_ties_at(path, jumps, beside)
+    arms = path.slope_arms
 
     def prepare(rows: Array, draws: Array) -> Integrands:
-        mediator, outcome = problem.mediator_predictor(rows), problem.outcome_predictor(rows)
-        low, high = _span(mediator, np.vstack([problem.params, draws]))
-        is_shared = all(len(problem.moving_at(arm, observed[:1], rows)) == 1 for arm in arms)
+        fields, reached = path.on_rows(rows), np.vstack([path.problem.params, draws])
+        spans = np.array([fields["mediators"][0].span(reached, arm) for arm in path.arms])
+        low, high = spans.min(), spans.max()
+        is_shared = all(len(path.moving_at(arm, observed[:1], rows)) == 1 for arm in arms)
         tabulated = rows[:1] if is_shared else rows
 
         def integrand(count: int) -> Levels:
@@ -108,43 +110,25 @@ def quantile_rung(problem: Problem) -> Rung:
             nodes = np.unique(np.concatenate([even, usual, jumps - beside, jumps + beside]))
             responses, at = nodes.repeat(len(tabulated)), np.tile(tabulated, len(nodes))
             tables = [
-                problem.moving_at(arm, responses, at).T.reshape(-1, len(nodes), len(tabulated))
+                path.moving_at(arm, responses, at).T.reshape(-1, len(nodes), len(tabulated))
                 for arm in arms
             ]
             is_defined: Array = np.asarray(np.isfinite(tables).all(axis=(0, 1)))
             tables = [np.where(is_defined, table, 0) for table in tables]
             is_defined[:-1] &= is_defined[1:]
-            return Levels(
-                mediator=mediator,
-                outcome=outcome,
-                moving_columns=problem.moving_columns,
-                scenarios=problem.scenarios,
-                nodes=nodes,
-                tables=tables,
-                is_defined=is_defined,
-            )
+            return Levels(**fields, nodes=nodes, tables=tables, is_defined=is_defined)
 
         return integrand
 
-    return Rung(prepare, _LADDER, problem.has_pole)
+    return Rung(prepare, _LADDER, path.problem.has_pole)
 
 
-def _span(mediator: Predictor, draws: Array) -> tuple[float, float]:
-    """Return the least and greatest quantile of any row, arm and draw."""
-    low, high, size = np.inf, -np.inf, len(mediator.matrices[0]) * (mediator.n_indices or 1)
-    for part in chunks(len(draws), 2**17 // size):
-        for arm in range(len(mediator.matrices)):
-            quantiles = mediator.at(draws[part], arm)
-            low, high = min(low, quantiles.min()), max(high, quantiles.max())
-    return low, high
-
-
-def _check_no_ties_at(problem: Problem, jumps: Array, beside: float) -> None:
+def _check_no_ties_at(path: Path, jumps: Array, beside: float) -> None:
     """Fitted quantiles pile up on a tied value, and rounding would decide their side of a jump."""
     for jump in jumps:
-        if (np.abs(problem.mediator.observed - jump) <= beside).sum() > 1:
+        if (np.abs(path.mediator.observed - jump) <= beside).sum() > 1:
             raise ModelError(
-                f"model_y jumps at {problem.name} = {problem.scale.column(np.array([jump]))[0]:g}, "
+                f"model_y jumps at {path.name} = {path.scale.column(np.array([jump]))[0]:g}, "
                 "a value that several rows share, so the quantiles of model_m fall on neither "
                 "side of it. Put the threshold between two observed values."
             )

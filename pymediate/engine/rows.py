@@ -7,7 +7,6 @@ import pandas as pd
 
 from pymediate.arrays import Array
 from pymediate.engine.problem import Problem
-from pymediate.models.mixed.model import MixedModel
 
 
 @dataclass(frozen=True)
@@ -37,13 +36,11 @@ def distinct_rows(problem: Problem) -> tuple[WeightedRows, Array | None]:
 
     The second is None when merging would not halve the work.
     """
-    mediator, outcome, changed = problem.mediator, problem.outcome, set(problem.arms[0])
-    inputs = [
-        *mediator.design.unchanged_inputs(changed),
-        *outcome.design.unchanged_inputs(changed | {problem.name}),
-        *(model.offset for model in (mediator, outcome) if model.offset.any()),
-        *(model.grouping.codes for model in (mediator, outcome) if isinstance(model, MixedModel)),
-    ]
+    changed, inputs = {*problem.arms[0], *problem.names}, []
+    for model in problem.models:
+        inputs += model.design.unchanged_inputs(changed)
+        inputs += [model.offset] if model.offset.any() else []
+        inputs += [] if model.groups is None else [model.groups]
     shares = problem.mass / problem.mass.sum()
     groups = np.zeros(len(shares), dtype=np.int64)
     for column in inputs:

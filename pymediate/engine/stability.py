@@ -13,6 +13,7 @@ from scipy import stats
 from pymediate.arrays import Array
 from pymediate.engine.accuracy import contrasts, unsettled
 from pymediate.engine.integrand import Integrand
+from pymediate.engine.predictor import Predictor
 
 # As a share of the interval's width. The Monte Carlo error of 1000 draws is about 0.02.
 _MOST_MOVED = 0.05
@@ -20,11 +21,11 @@ _MOST_MOVED = 0.05
 
 def with_lower_caps(integrand: Integrand) -> Integrand:
     """Return the integrand with both models' means held further from any pole."""
-    mediator, outcome = (
-        replace(predictor, link=predictor.link.with_lower_cap())
-        for predictor in (integrand.mediator, integrand.outcome)
-    )
-    return replace(integrand, mediator=mediator, outcome=outcome)
+
+    def capped(predictor: Predictor) -> Predictor:
+        return replace(predictor, link=predictor.link.with_lower_cap())
+
+    return integrand.changed(capped, capped)
 
 
 def check_limits(

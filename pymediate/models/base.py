@@ -66,6 +66,22 @@ class Model:
     is_probability = False
     notes: tuple[str, ...] = ()
 
+    @property
+    def groups(self) -> Array | None:
+        """Each row's group, if some coefficients vary by group."""
+        return None
+
+    def layout(self) -> tuple[Array, Array]:
+        """Return where `params` holds the coefficients, by [index and] column, and the extras."""
+        width = self.design.matrix.shape[1]
+        coefficients = np.arange(width * (self.n_indices or 1))
+        extras = np.arange(len(coefficients), len(self.params))
+        return coefficients.reshape(-1, width) if self.n_indices else coefficients, extras
+
+    def departures(self, rows: Array) -> list[tuple[int, Array]]:
+        """Return each column that varies by group, with its rows' departures' positions."""
+        return []
+
     def check_law(self) -> None:
         """Raise if only the mean of `law` can be trusted."""
 

@@ -74,6 +74,7 @@ class _Survival(_Scaled):
 class _RestrictedMean(_Scaled):
     error: Error
     time: float
+    cost = 4
 
     def mean(self, eta: Array) -> Array:
         z = (float(np.log(self.time)) - eta) * (1 / self.scale)

@@ -12,8 +12,9 @@ from pymediate.arrays import Array
 from pymediate.design.extra_columns import add_columns
 from pymediate.errors import ModelError
 from pymediate.models import links
+from pymediate.models.atom import Atom, FirstIndex
 from pymediate.models.base import Fit, Model, Use
-from pymediate.models.laws import Law, NegativeBinomial, Statistics, Support, alpha_from_root
+from pymediate.models.laws import NegativeBinomial, alpha_from_root
 from pymediate.models.likelihood.model import LikelihoodModel
 from pymediate.models.likelihood.surface import Scores
 from pymediate.sampling import Sample
@@ -65,36 +66,6 @@ class _InflatedMean(links.Link):
 
     def mean(self, eta: Array) -> Array:
         return links.Log().mean(eta[0]) * (1 - self.inflation.mean(eta[1]))
-
-
-@dataclass(frozen=True)
-class _InflatedLaw(Law):
-    """A negative binomial with an atom at zero. Without its extra, it is all but Poisson."""
-
-    inflation: links.Link
-    support: Support = "counts"
-    atoms = (0.0,)
-    _count = NegativeBinomial()
-
-    def center(self, eta: Array) -> Array:
-        return self._count.center(eta[0])
-
-    def dispersion(self, extras: Array) -> Array:
-        return self._count.dispersion(extras if extras.shape[1] else np.zeros((len(extras), 1)))
-
-    def window(self, center: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
-        return self._count.window(center, dispersion, reach)
-
-    def statistics(self, points: Array, log_widths: Array, center: Array) -> Statistics:
-        return self._count.statistics(points, log_widths, center)
-
-    def weights(self, statistics: Statistics, eta: Array, dispersion: Array) -> Array:
-        weights, share = (
-            self._count.weights(statistics, eta[0], dispersion),
-            self.inflation.mean(eta[1]),
-        )
-        weights[:, 0] = weights[:, 1:].sum(axis=1) * share / np.maximum(1 - share, 1e-7)
-        return weights
 
 
 class CountFit(Fit):
@@ -165,9 +136,7 @@ class CountFit(Fit):
         model.observed, model.units = self._observed[rows], f"mean of {self.formula.response.label}"
         model.link, model.law = links.Log(), NegativeBinomial()
         if inflation is not None:
-            model.link, model.law, model.n_indices = (
-                _InflatedMean(inflation),
-                _InflatedLaw(inflation),
-                2,
-            )
+            model.n_indices = 2
+            counts = FirstIndex(model, model.link, model.law, model.observed)
+            model.link, model.law = _InflatedMean(inflation), Atom(counts, 0.0, inflation)
         return model

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from pymediate.arrays import Array
 from pymediate.models.links import Link, Log
 
-Support: TypeAlias = Literal["binary", "finite", "counts", "positive", "real", "quantiles"]
+Support: TypeAlias = Literal["binary", "finite", "counts", "positive", "real", "quantiles", "atom"]
 Statistics: TypeAlias = tuple[Array, ...]
 
 _SMALL_COUNT = 1000
@@ -20,15 +20,9 @@ class Law:
 
     A binary or finite law needs none of the methods: the model's link gives its probabilities.
     A law with real support is normal.
-
-    Attributes
-    ----------
-    atoms
-        Responses with a probability of their own, which come first among the nodes.
     """
 
     support: Support
-    atoms: tuple[float, ...] = ()
 
     def center(self, eta: Array) -> Array:
         """Return center[draw, row]."""
@@ -68,7 +62,8 @@ def from_logs(log_weights: Array) -> Array:
 class NegativeBinomial(Law):
     """A count with variance mean + alpha * mean ** 2. Its one extra is the root of alpha.
 
-    On that scale a Poisson count, at zero, is an ordinary value and not a limit.
+    On that scale a Poisson count, at zero, is an ordinary value and not a limit. Without the
+    extra it is all but Poisson.
     """
 
     link: Link = Log()  # noqa: RUF009
@@ -78,18 +73,10 @@ class NegativeBinomial(Law):
         return np.maximum(self.link.mean(eta), 1e-8)
 
     def dispersion(self, extras: Array) -> Array:
-        return alpha_from_root(extras[:, :1])
+        return alpha_from_root(extras[:, :1].sum(axis=1, keepdims=True))
 
     def window(self, center: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
-        # Quantiles are slow and rise with the mean, so they are read off a ladder of means.
-        ladder = np.geomspace(center.min(), center.max() * 1.001, 64)
-        law, tail = (
-            stats.nbinom(1 / dispersion, 1 / (1 + dispersion * ladder)),
-            special.ndtr(-reach),
-        )
-        above = np.searchsorted(ladder, center)
-        low, high = np.asarray(law.ppf(tail)), np.asarray(law.isf(max(tail, 1e-15)))
-        return low[np.maximum(above - 1, 0)], high[above]
+        return count_window(center, dispersion, reach)
 
     def statistics(self, points: Array, log_widths: Array, center: Array) -> Statistics:
         is_shared = (points == points[:, :1]).all() and points.max() < _SMALL_COUNT
@@ -111,6 +98,14 @@ class NegativeBinomial(Law):
         by_node = np.concatenate(np.broadcast_arrays(points, table, np.ones_like(points)), axis=2)
         logs = by_node @ np.stack([tilt, np.ones_like(tilt), log_zero], axis=1)
         return np.exp(logs, out=logs)
+
+
+def count_window(mean: Array, alpha: float, reach: float) -> tuple[Array, Array]:
+    """Return `Law.window` of a count with variance mean + alpha * mean ** 2, by Cornish-Fisher."""
+    half_width, skew = reach * np.sqrt(mean * (1 + alpha * mean)), 1 + 2 * alpha * mean
+    return np.floor(np.maximum(mean - half_width, 0)), np.ceil(
+        mean + half_width + skew * reach**2 / 6
+    )
 
 
 def alpha_from_root(root: Array) -> Array:

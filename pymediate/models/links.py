@@ -28,12 +28,15 @@ class Link:
         Whether the mean grows so fast, or has a pole, that its average may be infinite.
     outputs
         How many means it gives. Several lie along a new first axis.
+    cost
+        Roughly the time that each takes, in units of a logit's.
     """
 
     floor = -np.inf
     is_closed_form = False
     can_explode = False
     outputs = 1
+    cost = 1
 
     def bind(self, extras: Array) -> "Link":
         """Return the link at extras[draw, extra], for linear predictors of shape [draw, row]."""

@@ -135,8 +135,7 @@ class Poisson(Family):
         return np.log(mean)
 
     def window(self, mean: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
-        half_width = reach * np.sqrt(mean)
-        return np.floor(np.maximum(mean - half_width, 0)), np.ceil(mean + half_width + reach**2 / 6)
+        return laws.count_window(mean, 0, reach)
 
     def log_base(self, y: Array) -> Array:
         return special.xlogy(y, y) - y - special.gammaln(y + 1)

@@ -74,6 +74,21 @@ class MixedModel(Model):
         """How many of `params` belong to single groups."""
         return len(self.random_columns) * len(self.grouping.labels)
 
+    @property
+    def groups(self) -> Array:
+        return self.grouping.codes
+
+    def layout(self) -> tuple[Array, Array]:
+        coefficients, others = super().layout()
+        return coefficients, others[: -self.n_departures]
+
+    def departures(self, rows: Array) -> list[tuple[int, Array]]:
+        first, n_groups = len(self.params) - self.n_departures, len(self.grouping.labels)
+        return [
+            (column, first + k * n_groups + self.groups[rows])
+            for k, column in enumerate(self.random_columns.tolist())
+        ]
+
     def covariance_root(self, kind: str, sample: Sample) -> Array:
         """Return a sparse L with LL' the joint covariance of `params`."""
         return self._root

@@ -1,0 +1,89 @@
+"""One mediator's way to the outcome, which is what a method of integration works on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pymediate.arrays import Array
+from pymediate.design.scales import Scale
+from pymediate.engine.predictor import Predictor
+from pymediate.engine.problem import Problem, Scenario
+from pymediate.models.base import Model
+
+
+@dataclass(frozen=True)
+class Path:
+    """A mediator of a problem, whose model's parameters begin at `start`."""
+
+    problem: Problem
+    name: str
+    mediator: Model
+    scale: Scale
+    start: int
+    scenarios: tuple[Scenario, ...]
+
+    @classmethod
+    def of(cls, problem: Problem, k: int = 0) -> "Path":
+        """Return the path through a problem's mediator `k`."""
+        return cls(problem, *problem.mediators[k], problem.starts[k], problem.scenarios)
+
+    @property
+    def outcome(self) -> Model:
+        """The outcome's model."""
+        return self.problem.outcome
+
+    @property
+    def arms(self) -> range:
+        """The numbers of the arms."""
+        return range(len(self.problem.arms))
+
+    @cached_property
+    def slope_arms(self) -> range:
+        """The arms in which the moving columns differ, or else just the first."""
+        arms = self.problem.arms
+        varied = {name for arm in arms for name in arm if arm[name] is not arms[0][name]}
+        differ = any(self.outcome.design.interacts(self.name, name) for name in varied)
+        return self.arms if differ else range(1)
+
+    @cached_property
+    def moving_columns(self) -> Array:
+        """The columns of `outcome_predictor` that move with the mediator."""
+        return self.outcome.design.columns_of(self.name)
+
+    @cached_property
+    def response_range(self) -> Array:
+        """The least and greatest response that the fitted mediator model can reach."""
+        model, params = self.mediator, self.problem.params[None]
+        predictor = self.mediator_predictor(np.arange(len(model.observed)))
+        centers = [model.law.center(predictor.at(params, arm)) for arm in self.arms]
+        dispersion = model.law.dispersion(predictor.extras(params)).item()
+        limits = model.law.window(np.hstack(centers), dispersion, reach=8)
+        reached = np.append(limits, model.observed)
+        return np.array([np.nanmin(reached), np.nanmax(reached)])
+
+    def mediator_predictor(self, rows: Array) -> Predictor:
+        """Return the mediator model's linear predictor on some rows."""
+        return Predictor.of(self.mediator, self.start, self.problem.arms, rows)
+
+    def outcome_predictor(self, rows: Array) -> Predictor:
+        """Return the outcome model's linear predictor, with zeros in `moving_columns`."""
+        return self.problem.outcome_predictor(rows)
+
+    def moving_at(self, arm: int, responses: Array, rows: Array) -> Array:
+        """Return `moving_columns` when the mediator model's response takes these values."""
+        return self.outcome.design.moving_at(self.name, self.changes(arm, responses), rows)
+
+    def changes(self, arm: int, responses: Array) -> dict[str, Any]:
+        """Return an arm's values, and the mediator's at these responses."""
+        return {**self.problem.arms[arm], self.name: self.scale.column(responses)}
+
+    def on_rows(self, rows: Array) -> dict[str, Any]:
+        """Return the fields that every `PathIntegrand` has."""
+        return {
+            "mediators": (self.mediator_predictor(rows),),
+            "outcome": self.outcome_predictor(rows),
+            "moving_columns": self.moving_columns,
+            "scenarios": self.scenarios,
+        }
