@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from pymediate import datasets, models
 from pymediate.analyses.mediate import mediate
+from pymediate.analyses.multimediate import multimediate
 from pymediate.errors import (
     ArgumentError,
     DataError,
@@ -24,4 +25,5 @@ __all__ = [
     "datasets",
     "mediate",
     "models",
+    "multimediate",
 ]

@@ -1,4 +1,4 @@
-"""Pair the rows of two fits by identity, and find how they were weighted and clustered."""
+"""Pair the rows of the fits by identity, and find how they were weighted and clustered."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,8 +20,8 @@ from pymediate.sampling import Sample
 class Pairing:
     """The rows of the analysis, as positions among each fit's own rows."""
 
-    fits: tuple[Fit, Fit]
-    rows: tuple[Array, Array]
+    fits: tuple[Fit, ...]
+    rows: tuple[Array, ...]
     # Whether the mediator's fit has a row for each group, which its members then share.
     is_group_level: bool = False
     notes: tuple[str, ...] = ()
@@ -33,19 +33,19 @@ class Pairing:
 
     def sample(self) -> Sample:
         """Return the weights and repeats, which the fits must share."""
-        (weights, repeats), (other_weights, other_repeats) = (
+        (weights, repeats), *others = (
             (
                 fit.weights[rows] / np.average(fit.weights[rows], weights=fit.repeats[rows]),
                 fit.repeats[rows],
             )
             for fit, rows in zip(self.fits, self.rows, strict=True)
         )
-        if not np.array_equal(repeats, other_repeats):
+        if not all(np.array_equal(repeats, other) for _, other in others):
             raise DataError(
                 "The models have different freq_weights. Give both the same, using a Gaussian "
                 "GLM in place of OLS or WLS, whose weights count as sampling weights."
             )
-        if not np.allclose(weights, other_weights, rtol=1e-6, atol=0):
+        if not all(np.allclose(weights, other, rtol=1e-6, atol=0) for other, _ in others):
             raise DataError(
                 "The models have different weights, so they describe different populations. Give "
                 "both the same: weights= in WLS, var_weights= in GLM. If one model takes none, as "
@@ -123,20 +123,25 @@ def cluster_codes(labels: Any) -> Array:
     return codes
 
 
-def pair_rows(mediator: Fit, outcome: Fit, dropobs: bool) -> Pairing:
-    """Find the rows that both fits used. Rows of zero weight count as unused."""
-    fits = (mediator, outcome)
+def pair_rows(fits: tuple[Fit, ...], dropobs: bool) -> Pairing:
+    """Find the rows that all the fits used. The outcome's is last. Zero weight counts as unused."""
     if any((fit.weights < 0).any() or (fit.repeats < 0).any() for fit in fits):
         raise DataError("Some weights are negative. Fit the models with weights from zero up.")
     used = [np.flatnonzero(fit.weights * fit.repeats) for fit in fits]
-    first, second = _match(fits, used)
-    if not dropobs and not len(first) == len(used[0]) == len(used[1]):
+    positions = np.full((len(fits), len(fits[-1].weights)), -1)
+    positions[-1, used[-1]] = used[-1]
+    for k, fit in enumerate(fits[:-1]):
+        own, outcome_rows = _match((fit, fits[-1]), [used[k], used[-1]])
+        positions[k, outcome_rows] = own
+    shared = positions[:, (positions >= 0).all(axis=0)]
+    if any(len(rows) != shared.shape[1] for rows in used) and not (dropobs and shared.size):
+        sizes = " and ".join(f"{fit.role} on {len(r)}" for fit, r in zip(fits, used, strict=True))
         raise DataError(
-            f"The models were fitted on different rows: model_m on {len(used[0])} and model_y on "
-            f"{len(used[1])}, with {len(first)} in common. Missing values are the usual cause. "
-            "Pass dropobs=True to refit both on the rows they share, or fit them on the same rows."
+            f"The models were fitted on different rows: {sizes}, with {shared.shape[1]} in common. "
+            "Missing values are the usual cause. Pass dropobs=True to refit them on the rows they "
+            "share, or fit them on the same rows."
         )
-    return Pairing(fits, (first, second))
+    return Pairing(fits, tuple(shared[:, np.argsort(shared[0], kind="stable")]))
 
 
 def _match(fits: tuple[Fit, Fit], used: list[Array]) -> tuple[Array, Array]:

@@ -127,7 +127,7 @@ class Arms:
 def read_arms(
     designs: Sequence[Design],
     treat: str,
-    mediator: str,
+    mediators: Sequence[str],
     control_value: Any,
     treat_value: Any,
     covariates: Any,
@@ -144,12 +144,12 @@ def read_arms(
             f"{covariates!r}. Covariates to adjust for go in the two formulas."
         )
     for given, value in ({} if covariates is None else covariates).items():
-        if given in (treat, mediator):
+        if given in (treat, *mediators):
             raise ArgumentError(
                 f"covariates cannot fix {given!r}, which is the "
                 f"{'treatment' if given == treat else 'mediator'}. Leave it out."
             )
-        names = {name for design in designs for name in design.data} - {treat, mediator}
+        names = {name for design in designs for name in design.data} - {treat, *mediators}
         variable = Variable(find_name("covariates", given, names, "in either formula"), designs)
         value = values[variable.name] = variable.read_value(f"covariates[{given!r}]", value)
         fixed[variable.name] = filled_like(variable.column, value)

@@ -1,20 +1,20 @@
 """Causal mediation analysis from a mediator model and an outcome model."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from pymediate.analyses import options
 from pymediate.analyses.methods import Inference
-from pymediate.analyses.setup import Setup, set_up
-from pymediate.arrays import Array
-from pymediate.engine.effects import DIFFERENCES, centers, effects
-from pymediate.errors import ArgumentError
-from pymediate.inference import intervals
-from pymediate.inference.base import Draws
+from pymediate.analyses.scales import check_means
+from pymediate.analyses.setup import set_up
+from pymediate.engine.effects import SCALES
 from pymediate.inference.blocks import numerical_work
-from pymediate.results.mediation import Estimates, MediationResult
+from pymediate.results.estimates import Estimates
+from pymediate.results.mediation import MediationResult
+from pymediate.results.origin import Origin
 
 
 def mediate(
@@ -39,27 +39,29 @@ def mediate(
     target: str = "population",
     quantity: str = "mean",
     time: float | None = None,
+    peryr: float | None = None,
     rng: int | np.random.Generator | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
     mediator: str | None = None,
     boot: bool | None = None,
 ) -> MediationResult:
-    """Estimate how much of a treatment's effect on an outcome runs through a mediator.
+    """Estimate how much of a treatment's effect on an outcome runs through mediators.
 
     The effects are causal under sequential ignorability: given the covariates, nothing
     confounds the treatment with the mediator or the outcome, nor the mediator with the outcome,
-    and the treatment affects none of the covariates.
+    and the treatment affects none of the covariates. Several mediators may share causes, but
+    must not cause one another.
 
     Parameters
     ----------
     model_m, model_y
-        The mediator and outcome models, fitted from formulas. The manual lists the
-        families. Neither they nor their data are changed.
+        The mediator and outcome models, fitted from formulas, with a list of models for several
+        mediators. The manual lists the families. Neither they nor their data are changed.
     treat
         The treatment's column.
     mediators, mediator
-        The mediator's column. By default, the response of `model_m`.
+        The mediators' columns. By default, the responses of `model_m`.
     sims
         The number of draws or resamples, from 2 to 1,000,000.
     method, boot
@@ -93,8 +95,12 @@ def mediate(
     group_out
         For mixed models with different groups, the grouping whose effects `tidy(by="group")`
         gives: its column's name, "model_m" or "model_y". By default, the outcome model's.
-    correlated, scale
-        With one mediator and these models, only their defaults apply.
+    correlated
+        Whether several mediators' errors may be correlated.
+    scale
+        "difference", "ratio" or "odds_ratio": how the counterfactual means are contrasted.
+    peryr
+        For an additive hazards outcome, the person-time that hazard differences are per.
 
     Returns
     -------
@@ -123,17 +129,19 @@ def mediate(
     >>> round(result.d_avg, 5)
     -0.01574
     """
+    arguments = dict(locals())
     method, interval = options.read_method(method, boot, boot_ci_type)
     sims, level = options.read_sims(sims), options.read_conf_level(conf_level)
     target = options.choice("target", target, ["population", "sample"])
     generator, runner = options.read_rng(rng), options.read_runner(n_jobs, progress)
-    _check_defaults(correlated, scale)
+    arguments["rng"] = deepcopy(generator)
+    scale = options.choice("scale", scale, SCALES)
     with numerical_work():
         setup = set_up(
-            _only("model_m", model_m),
+            model_m,
             model_y,
             treat=treat,
-            mediator=_given_mediator(mediators, mediator),
+            mediators=options.read_mediators(mediators, mediator),
             control_value=control_value,
             treat_value=treat_value,
             covariates=covariates,
@@ -144,6 +152,9 @@ def mediate(
             quantity=quantity,
             time=time,
             group_out=group_out,
+            correlated=options.flag("correlated", correlated),
+            scale=scale,
+            peryr=peryr,
         )
         problem, sample, groups = setup.problem, setup.uncertainty.sample, None
         inference = Inference(setup, sims, level, target == "population", generator, runner)
@@ -151,19 +162,22 @@ def mediate(
             draws = inference.resample(with_jackknife=interval == "bca")
         else:
             draws, groups = inference.draw()
-        estimates = _estimates(setup, draws, level, is_plug_in=method == "bootstrap")
+        check_means(np.append(draws.draws, draws.estimate), scale)
+        estimates = Estimates.of(draws, setup.effects, level, is_plug_in=method == "bootstrap")
     return MediationResult(
         estimates,
         treat=setup.treat,
-        mediator=problem.names[0],
+        mediators=tuple(problem.names),
+        correlated=bool(correlated),
+        _correlation=setup.dependence.matrix,
+        _origin=Origin(arguments, setup),
         outcome=setup.response.label,
-        units=problem.outcome.units,
+        units=problem.outcome.units + ("" if peryr is None else f", times {peryr:,.12g}"),
         categories=problem.outcome.categories,
         control_value=setup.arms.control_value,
         treat_value=setup.arms.treat_value,
         _covariates=tuple(setup.arms.covariates.items()),
         interaction=setup.has_interaction,
-        arms_agree=setup.arms_agree,
         nobs=sample.size,
         n_dropped=setup.n_dropped,
         n_clusters=sample.n_clusters,
@@ -182,46 +196,3 @@ def mediate(
             *(note for model in problem.models for note in model.notes),
         ),
     )
-
-
-def _estimates(setup: Setup, means: Draws, level: float, *, is_plug_in: bool) -> Estimates:
-    def contrast(values: Array) -> Array:
-        return effects(values, arms_agree=setup.arms_agree)
-
-    draws = contrast(means.draws)
-    estimate, std_error = contrast(means.estimate), draws.std(axis=0, ddof=1)
-    ordered = np.sort(draws, axis=0)
-    is_wild = bool(intervals.has_wild_tails(ordered[..., DIFFERENCES]).any())
-    if is_wild:
-        std_error = intervals.robust_spread(draws)
-    elif not is_plug_in:
-        estimate = centers(ordered)
-    if means.jackknife is None or means.jackknife_weights is None:
-        low, high = intervals.percentile_interval(ordered, level)
-    else:
-        skew = intervals.jackknife_acceleration(contrast(means.jackknife), means.jackknife_weights)
-        low, high = intervals.bca_interval(draws, estimate, skew, level)
-    p_value = intervals.simulation_p_value(draws, estimate)
-    return Estimates(estimate, std_error, low, high, p_value, draws, is_wild)
-
-
-def _given_mediator(mediators: Any, mediator: Any) -> object:
-    first, second = _only("mediators", mediators), _only("mediator", mediator)
-    if first is not None and second is not None and first != second:
-        raise ArgumentError(f"mediators={first!r} contradicts mediator={second!r}. Pass only one.")
-    return second if first is None else first
-
-
-def _only(name: str, value: Any) -> Any:
-    if not isinstance(value, list | tuple):
-        return value
-    if len(value) != 1:
-        raise ArgumentError(
-            f"{name} has {len(value)} entries, and only one mediator is supported. Pass one."
-        )
-    return value[0]
-
-
-def _check_defaults(correlated: object, scale: object) -> None:
-    options.flag("correlated", correlated)
-    options.choice("scale", scale, ["difference"])

@@ -43,6 +43,7 @@ class Inference:
             self.runner,
             population=self.population,
             with_jackknife=with_jackknife,
+            derived=None if self.setup.dependence.copula is None else self.setup.dependence,
         )
 
     def draw(self) -> tuple[Draws, GroupEffects | None]:
@@ -57,9 +58,7 @@ class Inference:
             return run(self._plan, setup.uncertainty.sample if self.population else None), None
         draws, by_group = setup.levels.draw(run, self._plan, self.rng, population=self.population)
         groups = setup.levels.reported
-        return draws, GroupEffects(
-            groups.name, groups.labels, by_group, setup.arms_agree, self.level
-        )
+        return draws, GroupEffects(groups.name, groups.labels, by_group, setup.effects, self.level)
 
     def _plan(self, draws: Array, resampled: bool) -> Plan:
         setup = self.setup

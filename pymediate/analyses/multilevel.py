@@ -22,8 +22,6 @@ from pymediate.models.links import Identity
 from pymediate.models.mixed.model import Grouping, MixedFit
 from pymediate.sampling import is_within
 
-_ROLES = ("model_m", "model_y")
-
 
 @dataclass(frozen=True)
 class Levels:
@@ -58,8 +56,8 @@ def read_levels(
 ) -> tuple[Levels | None, Uncertainty]:
     """Return the groups, if a model is mixed, and the uncertainty that allows for them."""
     mixed = {
-        role: fit.grouping.take(rows)
-        for role, fit, rows in zip(_ROLES, pairing.fits, pairing.rows, strict=True)
+        fit.role: fit.grouping.take(rows)
+        for fit, rows in zip(pairing.fits, pairing.rows, strict=True)
         if isinstance(fit, MixedFit)
     }
     if not mixed:
@@ -95,8 +93,8 @@ def read_levels(
         "cluster", "clustered by group", reported.codes, is_at_least_model_based=is_few
     )
     covariances = tuple(
-        own if role in mixed or pairing.is_group_level or own.kind != "model" else by_group
-        for role, own in zip(_ROLES, given.covariances, strict=True)
+        own if fit.role in mixed or pairing.is_group_level or own.kind != "model" else by_group
+        for fit, own in zip(pairing.fits, given.covariances, strict=True)
     )
     sample = replace(given.sample, clusters=coarsest)
     return Levels(reported, sampled), Uncertainty(covariances, sample, pairing.notes)

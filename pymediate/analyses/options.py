@@ -1,24 +1,30 @@
 """Checks of the arguments that do not depend on the models."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from pandas.api.types import is_list_like
 
 from pymediate.errors import ArgumentError, listing, suggestion
 from pymediate.inference.blocks import Runner
 from pymediate.models.base import Fit, Use
 
 FEWEST_SIMS, MOST_SIMS = 2, 1_000_000
+MOST_MEDIATORS = 64
 
 
 def choice(name: str, value: object, choices: Sequence[str]) -> str:
     """Return the choice that `value` spells, in any letter case."""
     for candidate in choices:
-        if isinstance(value, str) and value.replace("_", "-").casefold() == candidate.casefold():
+        if isinstance(value, str) and _spelling(value) == _spelling(candidate):
             return candidate
     raise ArgumentError(f"{name}={value!r} is not supported. {suggestion(value, choices)}")
+
+
+def _spelling(text: str) -> str:
+    return text.replace("_", "-").replace(" ", "-").casefold()
 
 
 def flag(name: str, value: object) -> bool:
@@ -56,6 +62,32 @@ def read_method(method: object, boot: object, boot_ci_type: object) -> tuple[str
     if interval == "bca" and method != "bootstrap":
         raise ArgumentError('boot_ci_type="bca" needs resamples. Pass method="bootstrap" as well.')
     return method, interval
+
+
+def read_models(model_m: Any) -> dict[str, Any]:
+    """Return the mediator models under the names that messages use."""
+    if isinstance(model_m, Mapping):
+        model_m = list(model_m.values())
+    models = list(model_m) if isinstance(model_m, list | tuple) else [model_m]
+    if not 1 <= len(models) <= MOST_MEDIATORS:
+        raise ArgumentError(
+            f"model_m has {len(models)} models, and from 1 to {MOST_MEDIATORS} mediators are "
+            "supported. For more, use mediate_mmm."
+        )
+    return {"model_m" + f"[{k}]" * (len(models) > 1): fit for k, fit in enumerate(models)}
+
+
+def read_mediators(mediators: Any, mediator: Any) -> list[Any] | None:
+    """Return the names given under either spelling of the argument."""
+    first, second = (
+        None if given is None else list(given) if is_list_like(given) else [given]
+        for given in (mediators, mediator)
+    )
+    if first is not None and second is not None and first != second:
+        raise ArgumentError(
+            f"mediators={mediators!r} contradicts mediator={mediator!r}. Pass only one."
+        )
+    return second if first is None else first
 
 
 def read_use(outcome: Fit, quantity: object, time: Any) -> Use:

@@ -13,7 +13,6 @@ from pymediate.models.covariance import Covariance
 from pymediate.sampling import Sample
 
 FEW_CLUSTERS = 20
-_ROLES = ("model_m", "model_y")
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Uncertainty:
         names = ["model-based" if c.kind == "model" else c.name for c in self.covariances]
         if len(set(names)) == 1:
             return names[0]
-        return ", ".join(f"{name} for {role}" for name, role in zip(names, _ROLES, strict=True))
+        return f"{' and '.join(dict.fromkeys(names[:-1]))} for model_m, {names[-1]} for model_y"
 
     def given_arms(self, arms: Sequence[Array]) -> "Uncertainty":
         """Check the clusters against the rows observed in each arm, and note if they are few."""
@@ -63,10 +62,10 @@ def read_uncertainty(
             )
         clusters = pairing.clusters(cluster)
         chosen = Covariance("cluster", "cluster", clusters)
-        return Uncertainty((chosen, chosen), replace(sample, clusters=clusters))
+        return Uncertainty((chosen,) * len(pairing.fits), replace(sample, clusters=clusters))
     covariances = []
-    for fit, rows, role in zip(pairing.fits, pairing.rows, _ROLES, strict=True):
-        own = fit.covariance
+    for fit, rows in zip(pairing.fits, pairing.rows, strict=True):
+        own, role = fit.covariance, fit.role
         if own.allows_dependence and robust:
             raise ArgumentError(
                 f"robust_se would discard the {own.name} covariance of {role}, which is already "
@@ -88,7 +87,7 @@ def read_uncertainty(
             )
         covariances.append(own)
     groupings = [c.clusters for c in covariances if c.clusters is not None]
-    if is_bootstrap and groupings and not np.array_equal(groupings[0], groupings[-1]):
+    if is_bootstrap and not all(np.array_equal(groupings[0], other) for other in groupings):
         raise ModelError(
             "The models are clustered by different groups, and a bootstrap resamples one kind. "
             "Pass cluster to say which."

@@ -1,6 +1,6 @@
 """Work out which columns are the treatment and the mediator, and check their places."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ import pandas as pd
 from pymediate.arrays import Array
 from pymediate.design.formula import Formula
 from pymediate.design.levels import same_text
+from pymediate.design.matrix import Design
 from pymediate.design.scales import Listed, Scale, find_scale
+from pymediate.engine.effects import JOINT
 from pymediate.errors import ArgumentError, ModelError, listing, suggestion
 from pymediate.models.base import Model
 
@@ -30,7 +32,51 @@ def find_name(argument: str, given: object, names: Collection[str], among: str) 
     )
 
 
-def find_mediator(given: object, mediator: Formula, outcome: Formula) -> str:
+def find_mediators(given: object, mediators: Sequence[Formula], outcome: Formula) -> list[str]:
+    """Return the mediators' columns, in the order of their models. `given` may be in any order."""
+    names = [_find_mediator(mediator, outcome) for mediator in mediators]
+    for name, mediator in zip(names, mediators, strict=True):
+        if names.count(name) > 1:
+            raise ModelError(
+                f"The mediator {name!r} is repeated: it is the response of {names.count(name)} "
+                "models. Pass one model for each mediator."
+            )
+        for other in (other for other in names if other in mediator.design.data):
+            raise ModelError(
+                f"The mediator {other!r} is a predictor in the model of {name!r}, but the "
+                "treatment affects it, so it is no baseline covariate. Chains are not supported. "
+                f"Remove it from {mediator.design.role}; the joint and direct effects need no order."
+            )
+    if len(names) > 1 and JOINT in names:
+        raise ModelError(f"A mediator is named {JOINT!r}, as is the effect of all. Rename it.")
+    if given is not None:
+        _check_given(given, names, mediators, outcome)
+    return names
+
+
+def _check_given(
+    given: Any, names: list[str], mediators: Sequence[Formula], outcome: Formula
+) -> None:
+    codes = {m.response.code.replace(" ", ""): n for m, n in zip(mediators, names, strict=True)}
+    found = []
+    for one in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(one, str) and one in outcome.design.data and one not in names:
+            raise ArgumentError(
+                f"The mediator is given as {one!r}, but the response of model_m is "
+                f"{listing(names)}. Leave mediators out, or pass a model of {one!r}."
+            )
+        name = codes.get(str(one).replace(" ", ""))
+        found.append(name or find_name("mediator", one, names, "the response of model_m"))
+    if repeated := [name for name in found if found.count(name) > 1]:
+        raise ArgumentError(f"The mediator {repeated[0]!r} is repeated in mediators. Name it once.")
+    if missing := [name for name in names if name not in found]:
+        raise ArgumentError(
+            f"mediators leaves out {listing(missing)}, of which model_m has a model. Name every "
+            "mediator, or leave mediators out."
+        )
+
+
+def _find_mediator(mediator: Formula, outcome: Formula) -> str:
     """Return the mediator's column, which is the response of one model and a term of the other."""
     responses, predictors = list(mediator.response.data), outcome.design.data
     if any(name in mediator.design.data for name in outcome.response.data) and not any(
@@ -47,13 +93,6 @@ def find_mediator(given: object, mediator: Formula, outcome: Formula) -> str:
             "and use that in both models."
         )
     name = responses[0]
-    if given is not None and str(given).replace(" ", "") != mediator.response.code.replace(" ", ""):
-        if isinstance(given, str) and given in predictors and given != name:
-            raise ArgumentError(
-                f"The mediator is given as {given!r}, but the response of model_m is {name!r}. "
-                f"Pass mediator={name!r}, or a model of {given!r}."
-            )
-        find_name("mediator", given, responses, "the response of model_m")
     if name not in predictors:
         raise ModelError(
             f"The mediator {name!r} is not in model_y, whose formula uses "
@@ -62,8 +101,8 @@ def find_mediator(given: object, mediator: Formula, outcome: Formula) -> str:
     for response in (name, outcome.response.label):
         if response in mediator.design.data:
             raise ModelError(
-                f"model_m uses {response!r} as a predictor, but the mediator can depend neither "
-                "on itself nor on the outcome. Remove it from that formula."
+                f"{mediator.design.role} uses {response!r} as a predictor, but the mediator can "
+                "depend neither on itself nor on the outcome. Remove it from that formula."
             )
     if outcome.response.is_bare and outcome.response.label in predictors:
         raise ModelError(
@@ -73,12 +112,11 @@ def find_mediator(given: object, mediator: Formula, outcome: Formula) -> str:
     return name
 
 
-def find_treatment(given: object, name: str, mediator: Formula, outcome: Formula) -> str:
-    """Return the treatment's column, which both models must use."""
-    designs = (mediator.design, outcome.design)
-    if isinstance(given, str) and given == name:
-        raise ArgumentError(f"treat names {name!r}, which is the mediator. Pass the treatment.")
-    predictors = {variable for design in designs for variable in design.data} - {name}
+def find_treatment(given: object, mediators: Sequence[str], designs: Sequence[Design]) -> str:
+    """Return the treatment's column, which every model must use."""
+    if isinstance(given, str) and given in mediators:
+        raise ArgumentError(f"treat names {given!r}, which is the mediator. Pass the treatment.")
+    predictors = {variable for design in designs for variable in design.data} - set(mediators)
     treat = find_name("treat", given, predictors, "a column that the formulas use as a predictor")
     for design in designs:
         if treat not in design.data:

@@ -109,7 +109,10 @@ class Design:
 
     def moving_at(self, name: str, changes: Changes, rows: Rows = ALL_ROWS) -> Array:
         """Return `columns_of(name)` under `changes`, as one row if all rows are alike."""
-        terms = [term for term in self.terms if name in term.variables]
+        return self.terms_at([t for t in self.terms if name in t.variables], changes, rows)
+
+    def terms_at(self, terms: list[Term], changes: Changes, rows: Rows) -> Array:
+        """Return some terms' columns under `changes`, as one row if all rows are alike."""
         values = self._factor_values(terms, changes, rows)
         blocks = [term.build(values) for term in terms]
         height = max(len(block) for block in blocks)

@@ -29,8 +29,8 @@ _PRECISIONS: tuple[type[np.floating], ...] = (np.float64, np.float32)
 
 
 def contrasts(means: Array) -> Array:
-    """Turn means[..., output, scenario] into the difference of every pair of scenarios."""
-    first, second = np.triu_indices(means.shape[-1], 1)
+    """Turn means[..., output, scenario] into differences from each of the first four scenarios."""
+    first, second = np.triu_indices(4, 1, means.shape[-1])
     return (means[..., first] - means[..., second]).reshape(*means.shape[:-2], -1)
 
 
@@ -84,7 +84,12 @@ class DrawAccuracy:
 
 
 def choose_for_draws(
-    rung: Rung, integrands: Integrands, probe: WeightedRows, fitted: Array, draws: Array
+    rung: Rung,
+    integrands: Integrands,
+    probe: WeightedRows,
+    fitted: Array,
+    draws: Array,
+    slack: float,
 ) -> DrawAccuracy:
     """Return the cheapest setting that agrees with one of twice the nodes."""
     pilot, ladder = pilot_draws(fitted, draws), _affordable(rung, probe)
@@ -114,7 +119,7 @@ def choose_for_draws(
         reference = means(more, is_single)
         # Draws with an infinite mean never settle. The stability check decides if they matter.
         forgiven = len(pilot) // 3 if rung.can_explode and nodes >= _FAR_REACHING else 0
-        if departure_error(means(nodes, is_single), reference, forgiven) < TOLERANCE:
+        if departure_error(means(nodes, is_single), reference, forgiven) < TOLERANCE * slack:
             return DrawAccuracy(nodes, more, precision, pilot, draws, reference)
     raise unsettled("for many of the draws")
 

@@ -10,38 +10,62 @@ import numpy as np
 from pymediate.arrays import Array, spread_evenly
 from pymediate.engine.integrand import Integrands, PathIntegrand, Rung
 from pymediate.engine.path import Path
+from pymediate.engine.predictor import Predictor
 from pymediate.models.laws import Law
 from pymediate.models.links import Identity
 
-_NORMAL_LADDER = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024, 2048)
+NORMAL_LADDER = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024, 2048)
+
+
+@dataclass(frozen=True)
+class Line:
+    """The change in some columns for one unit of a mediator's response, about a `center`.
+
+    `slopes` holds each arm's as [column, row], with a single row if all share it.
+    """
+
+    columns: Array
+    slopes: list[Array]
+    center: float
+
+    @classmethod
+    def into(cls, outcome: Predictor, path: Path, ends: tuple[float, float], rows: Array) -> "Line":
+        """Return the line between two responses, and put the design at its center in `outcome`."""
+        (low, high), slopes, model = ends, [], path.mediator
+        center = 0.0 if model.law.support == "binary" else float(model.observed.mean())
+        for arm, matrix in enumerate(outcome.matrices):
+            start = path.moving_at(arm, np.array([low]), rows)
+            slope = (path.moving_at(arm, np.array([high]), rows) - start) / (high - low)
+            matrix[:, path.moving_columns] = start + slope * (center - low)
+            slopes.append(slope.T)
+        return cls(path.moving_columns, slopes, center)
+
+    def slope(self, outcome: Predictor, params: Array, arm: int) -> Array:
+        """Return the slope of the outcome's linear predictor, as [draw, row or 1]."""
+        return outcome.part(params, self.slopes[arm], self.columns)
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Affine(PathIntegrand):
-    """`outcome` holds the design at the response `center`.
+    """`outcome` holds the design at the center of `line`."""
 
-    `slopes` holds each arm's change in the moving columns for one unit of the response, as a
-    single row if all rows share it.
-    """
-
-    slopes: list[Array]
-    center: float
+    line: Line
     nodes: int
     law: Law
 
     def lines(self, params: Array) -> list[tuple[Array, Array]]:
         """Return each arm's linear predictor at the center, and its slope."""
         return [
-            (self.outcome.at(params, arm), self.moving_part(params, slopes.T))
-            for arm, slopes in enumerate(self.slopes)
+            (self.outcome.at(params, arm), self.line.slope(self.outcome, params, arm))
+            for arm in range(len(self.line.slopes))
         ]
 
     def mediator_means(self, params: Array) -> list[Array]:
         """Return each arm's mean response, less the center."""
         means = []
-        for arm in range(len(self.slopes)):
+        for arm in range(len(self.line.slopes)):
             mean = self.mediator.mean(params, arm)
-            mean -= self.center
+            mean -= self.line.center
             means.append(mean)
         return means
 
@@ -62,18 +86,22 @@ class Moments(AtMean):
     def cost(self) -> float:
         return 4.0 * len(self.moving_columns) * self.outcome.matrices[0].shape[1]
 
+    @property
+    def sums_rows_first(self) -> bool:
+        return True
+
     def in_precision(self, precision: type[np.floating]) -> Self:
         return self
 
     def total(self, params: Array, weights: Array) -> Array:
-        weights, arms = np.atleast_2d(weights), len(self.slopes)
+        weights, arms = np.atleast_2d(weights), len(self.line.slopes)
         columns, positions = self._distinct_columns
         sums = weights @ columns
         alpha, beta = (_with_one(p.coefficients(params)) for p in (self.mediator, self.outcome))
         moving = beta[:, self.moving_columns]
 
         def through_mediator(t: int, s: int) -> Array:
-            slopes = self.slopes[t]
+            slopes = self.line.slopes[t].T
             if len(slopes) == 1:
                 return moving @ slopes[0] * (sums[:, positions[s]] * alpha).sum(axis=1)
             design = columns[:, positions[s]]
@@ -92,7 +120,7 @@ class Moments(AtMean):
         Every design ends with its offset, the mediator's less the center.
         """
         designs = []
-        for predictor, shift in ((self.mediator, -self.center), (self.outcome, 0.0)):
+        for predictor, shift in ((self.mediator, -self.line.center), (self.outcome, 0.0)):
             offset = np.full(self.n_rows, shift)
             offset += 0 if predictor.offset is None else predictor.offset
             designs += [np.vstack([matrix.T, offset]) for matrix in predictor.matrices]
@@ -151,20 +179,14 @@ def affine_rung(path: Path) -> Rung | None:
     ends = straight_between(path)
     if ends is None:
         return None
-    low, high = ends
-    center = 0.0 if support == "binary" else float(path.mediator.observed.mean())
 
     def prepare(rows: Array, draws: Array) -> Integrands:
-        fields, slopes = path.on_rows(rows), []
-        for arm, matrix in enumerate(fields["outcome"].matrices):
-            start = path.moving_at(arm, np.array([low]), rows)
-            slopes.append((path.moving_at(arm, np.array([high]), rows) - start) / (high - low))
-            matrix[:, path.moving_columns] = start + slopes[-1] * (center - low)
-        law = path.mediator.law
-        return lambda nodes: kind(**fields, slopes=slopes, center=center, nodes=nodes, law=law)
+        fields = path.on_rows(rows)
+        line = Line.into(fields["outcome"], path, ends, rows)
+        return lambda nodes: kind(**fields, line=line, nodes=nodes, law=path.mediator.law)
 
     needs_nodes = kind is NormalPredictor and not link.is_closed_form
-    return Rung(prepare, _NORMAL_LADDER if needs_nodes else (1,), path.problem.has_pole)
+    return Rung(prepare, NORMAL_LADDER if needs_nodes else (1,), path.problem.has_pole)
 
 
 def straight_between(path: Path) -> tuple[float, float] | None:

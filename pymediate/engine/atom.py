@@ -14,7 +14,7 @@ from pymediate.arrays import Array
 from pymediate.engine.integrand import Change, Integrand, Integrands, PathIntegrand, Rung
 from pymediate.engine.path import Path
 from pymediate.engine.problem import Scenario
-from pymediate.models.atom import Atom
+from pymediate.models.laws import Atom
 from pymediate.models.links import Link
 
 
@@ -59,7 +59,6 @@ class WithAtom(PathIntegrand):
 
 def atom_rung(path: Path, atom: Atom, choose: Callable[[Path], Rung]) -> Rung:
     """Return the method that adds the atom to whichever `choose` gives for the rest."""
-    scenarios = tuple(dict.fromkeys(Scenario(t, s[:1]) for t, s in path.scenarios))
 
     def around(rung: Rung) -> Rung:
         def prepare(rows: Array, draws: Array) -> Integrands:
@@ -70,4 +69,4 @@ def atom_rung(path: Path, atom: Atom, choose: Callable[[Path], Rung]) -> Rung:
 
         return replace(rung, prepare=prepare, shortcuts=[around(r) for r in rung.shortcuts])
 
-    return around(choose(replace(path, mediator=atom.rest, scenarios=scenarios)))
+    return around(choose(path.beyond_atom(atom)))

@@ -10,11 +10,10 @@ from typing import Self
 
 import numpy as np
 
-from pymediate.arrays import Array, chunks
+from pymediate.arrays import Array
 from pymediate.engine.integrand import Integrands, PathIntegrand, Rung
-from pymediate.engine.nodes import Nodes, find_jumps, place_nodes
+from pymediate.engine.nodes import Nodes, center_span, find_jumps, place_nodes, widest_dispersion
 from pymediate.engine.path import Path
-from pymediate.engine.predictor import Predictor
 from pymediate.errors import ModelError
 from pymediate.models.laws import Law
 from pymediate.models.links import Identity, Link
@@ -84,14 +83,13 @@ class Grid(PathIntegrand):
 
 def grid_rung(path: Path) -> Rung:
     """Return the method that applies to every design."""
-    _check_not_two_valued(path)
     law, jumps = path.mediator.law, find_jumps(path)
 
     def prepare(rows: Array, draws: Array) -> Integrands:
         fields = path.on_rows(rows)
         (mediator,), arms = fields["mediators"], path.arms
-        spans = np.array([_span(law, mediator, path.problem.params, draws, arm) for arm in arms])
-        widest = float(np.quantile(law.dispersion(mediator.extras(draws)), 0.9))
+        spans = np.array([center_span(path, mediator, draws, arm) for arm in arms])
+        widest = widest_dispersion(law, mediator, draws)
         low, high = law.window(spans[:, 0], widest, reach=4)
         if (high.max(0) - low.min(0) <= _SHARED_WIDENING * (high - low).max(0)).all():
             spans = np.array([[spans[:, 0].mean(0), spans[:, 1].min(0), spans[:, 2].max(0)]])
@@ -115,7 +113,7 @@ def grid_rung(path: Path) -> Rung:
     return Rung(prepare, _LADDER, can_explode)
 
 
-def _check_not_two_valued(path: Path) -> None:
+def check_not_two_valued(path: Path) -> None:
     """Two values say nothing of the curve between them, which a continuous law would average."""
     model, factors = path.mediator, path.outcome.design.factors_of(path.name)
     bent = [factor.code for factor in factors if not factor.is_bare]
@@ -124,12 +122,3 @@ def _check_not_two_valued(path: Path) -> None:
             f"{path.name!r} has two values, but model_m makes it continuous, and model_y has "
             f"{bent[0]}. Use a binomial model_m, or enter the mediator in model_y as it is."
         )
-
-
-def _span(law: Law, mediator: Predictor, fitted: Array, draws: Array, arm: int) -> Array:
-    """Return each row's fitted center, then its least and greatest over the draws."""
-    low = high = center = law.center(mediator.at(fitted[None], arm))[0]
-    for part in chunks(len(draws), 2**16 // len(center)):
-        centers = law.center(mediator.at(draws[part], arm))
-        low, high = np.minimum(low, centers.min(axis=0)), np.maximum(high, centers.max(axis=0))
-    return np.array([center, low, high])

@@ -44,6 +44,11 @@ class Integrand:
         """Roughly the nanoseconds that one draw takes."""
         return 25.0 * self.n_rows * self.points * self.outcome.link.outputs * self.outcome.link.cost
 
+    @property
+    def sums_rows_first(self) -> bool:
+        """Whether a draw's cost does not grow with the rows."""
+        return False
+
     def batches(self, n_draws: int) -> list[slice]:
         """Cut the draws into batches whose values fit the cache."""
         row_bytes = self.n_rows * self.points * self.outcome.link.outputs * self.precision.itemsize
@@ -115,6 +120,8 @@ class Rung:
         The numbers of nodes to try. An exact method has one.
     can_explode
         Whether some draws may have an infinite mean, which the method would cut short.
+    is_random
+        Whether its error is noise, independent between rows.
     shortcuts
         Ever finer approximations to it, which the draws may take if one is measured to be enough.
     """
@@ -122,6 +129,7 @@ class Rung:
     prepare: Callable[[Array, Array], "Integrands"]
     ladder: tuple[int, ...] = (1,)
     can_explode: bool = False
+    is_random: bool = False
     shortcuts: Sequence["Rung"] = ()
 
 

@@ -8,6 +8,7 @@ from scipy import special
 from pymediate.arrays import Array, spread_evenly
 from pymediate.design.factors import Factor
 from pymediate.engine.path import Path
+from pymediate.engine.predictor import Predictor
 from pymediate.errors import ModelError
 from pymediate.models.laws import Law, Statistics
 
@@ -59,6 +60,18 @@ class Nodes:
             ),
             moving=[columns.astype(dtype, copy=False) for columns in self.moving],
         )
+
+
+def center_span(path: Path, mediator: Predictor, draws: Array, arm: int) -> Array:
+    """Return each row's fitted center, then its least and greatest over the draws."""
+    law, fitted = path.mediator.law, path.problem.params[None]
+    ends = np.sort(law.center(mediator.span(np.vstack([fitted, draws]), arm)), axis=0)
+    return np.vstack([law.center(mediator.at(fitted, arm)), ends])
+
+
+def widest_dispersion(law: Law, mediator: Predictor, draws: Array) -> float:
+    """Return a dispersion that few draws pass."""
+    return float(np.quantile(law.dispersion(mediator.extras(draws)), 0.9))
 
 
 def place_nodes(

@@ -1,6 +1,6 @@
 """One mediator's way to the outcome, which is what a method of integration works on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,22 @@ from pymediate.design.scales import Scale
 from pymediate.engine.predictor import Predictor
 from pymediate.engine.problem import Problem, Scenario
 from pymediate.models.base import Model
+from pymediate.models.laws import Atom
+
+
+class _BeyondAtom(Model):
+    """A model as if it had only its first linear index. Typical responses replace its atoms."""
+
+    def __init__(self, model: Model, atom: Atom) -> None:
+        self.design, self.offset, self.params = model.design, model.offset, model.params
+        self.link, self.law, is_atom = atom.link, atom.rest, model.observed == atom.value
+        typical = np.quantile(model.observed[~is_atom], 0.5, method="nearest")
+        self.observed = np.where(is_atom, typical, model.observed)
+        coefficients, extras = model.layout()
+        self._layout = coefficients[0], extras
+
+    def layout(self) -> tuple[Array, Array]:
+        return self._layout
 
 
 @dataclass(frozen=True)
@@ -62,6 +78,11 @@ class Path:
         limits = model.law.window(np.hstack(centers), dispersion, reach=8)
         reached = np.append(limits, model.observed)
         return np.array([np.nanmin(reached), np.nanmax(reached)])
+
+    def beyond_atom(self, atom: Atom) -> "Path":
+        """Return the path of the mediator when it is not at its atom."""
+        scenarios = tuple(dict.fromkeys(Scenario(t, s[:1]) for t, s in self.scenarios))
+        return replace(self, mediator=_BeyondAtom(self.mediator, atom), scenarios=scenarios)
 
     def mediator_predictor(self, rows: Array) -> Predictor:
         """Return the mediator model's linear predictor on some rows."""

@@ -8,7 +8,6 @@ import numpy as np
 
 from pymediate.arrays import Array, chunks
 from pymediate.engine import accuracy
-from pymediate.engine.affine import Moments
 from pymediate.engine.domain import check_domain
 from pymediate.engine.integrand import Integrand, Integrands, Rung
 from pymediate.engine.means import RowAverage, SubsampleAverage
@@ -22,6 +21,8 @@ from pymediate.sampling import Sample, group_sums
 _TILE_ROWS = 2048
 _EXTREME_ROWS = 8
 _WORTH_SHORTCUT_NS = 6e7
+# The worst of many differences between two noisy means is several times the typical error of one.
+_NOISE_SLACK = 4
 
 
 def plan_means(
@@ -63,7 +64,9 @@ class _Planner:
         ample = on_probe(min(self.rung.ladder, key=lambda nodes: abs(nodes - 32)))
         check_domain(problem, ample, probe.weights)
         errors = self._accuracy.standard_errors
-        nodes = accuracy.choose_for_estimate(self.rung, on_probe, probe, fitted, errors)
+        nodes = accuracy.choose_for_estimate(
+            self.rung, on_probe, probe, fitted, errors * self._slack
+        )
         if probe is self.rows:
             return on_probe(nodes).by_row(fitted)
         tiles = self._tiles(self.rung, self.rows, fitted[None], nodes, np.float64)
@@ -86,7 +89,7 @@ class _Planner:
         the linear part of the means, and leaves only their slight curvature to the subsample.
         """
         fitted, n_rows = self.problem.params, len(self.rows.index)
-        is_quick = isinstance(self._on_probe(self._accuracy.nodes), Moments)
+        is_quick = self._on_probe(self._accuracy.nodes).sums_rows_first
         if is_quick or n_rows < 3 * _TILE_ROWS or len(self.draws) < 4 * len(fitted) + 50:
             return None
         steps, to_steps = _principal_steps(self.draws - fitted)
@@ -103,7 +106,8 @@ class _Planner:
             missed = whole - rough
             gradient = np.tensordot(to_steps, missed[len(checked) :] - missed[0], 1)
             means = SubsampleAverage(subsample, fitted, estimate - rough[0], gradient)
-            if accuracy.departure_error(means(checked), whole[: len(checked)]) < accuracy.TOLERANCE:
+            tolerance = accuracy.TOLERANCE * (_NOISE_SLACK if self.rung.is_random else 1)
+            if accuracy.departure_error(means(checked), whole[: len(checked)]) < tolerance:
                 return means
             size *= 3
         return None
@@ -140,10 +144,16 @@ class _Planner:
     def _on_probe(self) -> Integrands:
         return cache(self.rung.prepare(self._probe.index, self.draws))
 
+    @property
+    def _slack(self) -> float:
+        """How much more error the probe may show, as noise averages out over the other rows."""
+        spreads = [np.linalg.norm(rows.weights) for rows in (self._probe, self.rows)]
+        return _NOISE_SLACK * float(spreads[0] / spreads[1]) if self.rung.is_random else 1.0
+
     @cached_property
     def _accuracy(self) -> accuracy.DrawAccuracy:
         return accuracy.choose_for_draws(
-            self.rung, self._on_probe, self._probe, self.problem.params, self.draws
+            self.rung, self._on_probe, self._probe, self.problem.params, self.draws, self._slack
         )
 
     @cached_property

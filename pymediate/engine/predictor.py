@@ -123,12 +123,12 @@ class Predictor:
         lows, highs = zip(*((eta.min(axis=-2), eta.max(axis=-2)) for eta in blocks), strict=True)
         return np.array([np.min(lows, axis=0), np.max(highs, axis=0)])
 
-    def on_columns(self, columns: Array, *, with_offset: bool) -> "Predictor":
+    def on_columns(self, columns: Array) -> "Predictor":
         """Return the part of the predictor that some columns make."""
         return replace(
             self,
             matrices=[matrix[:, columns] for matrix in self.matrices],
-            offset=self.offset if with_offset else None,
+            offset=None,
             position=self.position[..., columns],
             varying=self._varying_among(columns),
         )

@@ -1,6 +1,6 @@
 """The counterfactual means to compute, and the models that give them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ from pymediate.design.matrix import Changes
 from pymediate.design.scales import Scale
 from pymediate.engine.predictor import Predictor
 from pymediate.models.base import Model
+from pymediate.models.correlation import Correlations
+from pymediate.models.links import Identity
 
 
 class Scenario(NamedTuple):
@@ -38,6 +40,8 @@ class Problem:
         For each arm, the values of the treatment and of any fixed covariates.
     mass
         Each row's weight in an average.
+    correlations
+        Those of the mediators' normal scores.
     """
 
     mediators: tuple[Mediator, ...]
@@ -45,6 +49,7 @@ class Problem:
     arms: tuple[Changes, ...]
     scenarios: tuple[Scenario, ...]
     mass: Array
+    correlations: Correlations = field(default_factory=Correlations)
 
     @property
     def models(self) -> list[Model]:
@@ -58,8 +63,8 @@ class Problem:
 
     @cached_property
     def params(self) -> Array:
-        """The fitted parameters of `models`, end to end."""
-        return np.concatenate([model.params for model in self.models])
+        """The fitted parameters of `models`, end to end, and then the correlations'."""
+        return np.concatenate([*(model.params for model in self.models), self.correlations.params])
 
     @cached_property
     def starts(self) -> list[int]:
@@ -70,6 +75,16 @@ class Problem:
     def moving_columns(self) -> Array:
         """The columns of the outcome design that move with any mediator."""
         return np.unique(np.hstack([self.outcome.design.columns_of(name) for name in self.names]))
+
+    @property
+    def mediators_interact(self) -> bool:
+        """Whether some column of the outcome design moves with several mediators."""
+        return any(len(t.variables.intersection(self.names)) > 1 for t in self.outcome.design.terms)
+
+    @property
+    def is_sum(self) -> bool:
+        """Whether the outcome's mean is a sum of one part for each mediator."""
+        return isinstance(self.outcome.link, Identity) and not self.mediators_interact
 
     @property
     def is_mixed(self) -> bool:

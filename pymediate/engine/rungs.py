@@ -1,21 +1,39 @@
 """Choose the quickest method of integration that applies to a problem."""
 
-from pymediate.engine.affine import affine_rung
+from pymediate.engine.affine import affine_rung, straight_between
 from pymediate.engine.atom import atom_rung
 from pymediate.engine.finite import finite_rung
-from pymediate.engine.grid import grid_rung
+from pymediate.engine.grid import check_not_two_valued, grid_rung
 from pymediate.engine.integrand import Rung
+from pymediate.engine.joint.normal import normal_rung
+from pymediate.engine.joint.sampled import sampled_rung
+from pymediate.engine.joint.summed import sum_rung
 from pymediate.engine.path import Path
 from pymediate.engine.problem import Problem
 from pymediate.engine.quantiles import quantile_rung
 from pymediate.engine.table import with_tables
-from pymediate.models.atom import Atom
+from pymediate.models.laws import Atom
 from pymediate.models.links import Identity
 
 
 def choose_rung(problem: Problem) -> Rung:
     """Return the method for a whole problem."""
-    return _path_rung(Path.of(problem))
+    paths = [Path.of(problem, k) for k in range(len(problem.mediators))]
+    if len(paths) == 1:
+        return _path_rung(paths[0])
+    if problem.is_sum:
+        return sum_rung(problem, _path_rung)
+    ends = [
+        straight_between(path) if path.mediator.law.support == "real" else None for path in paths
+    ]
+    for path, own in zip(paths, ends, strict=True):
+        path.mediator.check_law()
+        if own is None and path.mediator.law.support in ("real", "positive"):
+            check_not_two_valued(path)
+    straight = [own for own in ends if own is not None]
+    if len(straight) < len(paths) or problem.mediators_interact or problem.outcome.n_indices:
+        return sampled_rung(problem, paths, ends)
+    return normal_rung(problem, paths, straight)
 
 
 def _path_rung(path: Path) -> Rung:
@@ -29,4 +47,6 @@ def _path_rung(path: Path) -> Rung:
         path.mediator.check_law()
     if law.support == "quantiles":
         return straight or quantile_rung(path)
+    if straight is None:
+        check_not_two_valued(path)
     return with_tables(path, straight or grid_rung(path))

@@ -18,6 +18,17 @@ class Means(Protocol):
         """Return means[draw, output, scenario] over the sample, or each draw's resample."""
 
 
+class Derived(Protocol):
+    """Further parameters, which each resample estimates after refitting its models."""
+
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that one resample takes."""
+
+    def __call__(self, params: Array, counts: Array) -> Array:
+        """Return them for each resample, given its models' parameters."""
+
+
 @dataclass(frozen=True)
 class Plan:
     """The means at the fitted parameters, and a way to compute them at others.

@@ -7,7 +7,7 @@ import numpy as np
 
 from pymediate.arrays import Array
 from pymediate.errors import EstimationError
-from pymediate.inference.base import Draws, Means, Planner
+from pymediate.inference.base import Derived, Draws, Means, Planner
 from pymediate.inference.blocks import Runner
 from pymediate.inference.intervals import robust_spread
 from pymediate.inference.resamples import Bootstrap, Jackknife, Resamples, Units, blocks_of
@@ -31,9 +31,10 @@ def bootstrap(
     *,
     population: bool,
     with_jackknife: bool,
+    derived: Derived | None = None,
 ) -> Draws:
     """Resample rows or clusters. For a `population`, average over the resampled rows too."""
-    job = _Job(params, refitters, sample, population, runner)
+    job = _Job(params, refitters, sample, population, runner, derived)
     resamples = Bootstrap(Units(sample), sims, int(rng.integers(2**63)))
     refits = job.refit(resamples, "Refitting")
     _check_failures(refits.failures, sims)
@@ -76,6 +77,7 @@ class _Job:
     sample: Sample
     population: bool
     runner: Runner
+    derived: Derived | None
 
     def refit(self, resamples: Resamples, label: str) -> _Refits:
         refitters = self.refitters
@@ -95,8 +97,18 @@ class _Job:
         }
         params, rivals = np.concatenate(by_model, axis=2)
         refits = _Refits(params, rivals, failures)
-        params[refits.failed] = rivals[refits.failed] = self.fitted
-        return refits
+        params[refits.failed] = rivals[refits.failed] = self.fitted[: params.shape[1]]
+        if (derived := self.derived) is None:
+            return refits
+        more = np.vstack(
+            self.runner.map(
+                lambda block: derived(params[block], resamples.counts(block)),
+                blocks_of(resamples, self.sample),
+                derived.cost,
+                label,
+            )
+        )
+        return _Refits(np.hstack([params, more]), np.hstack([rivals, more]), failures)
 
     def evaluate(self, means: Means, resamples: Resamples, refits: _Refits) -> tuple[Array, Array]:
         """Return the means by resample, and whether the resample determines their contrasts."""

@@ -25,6 +25,6 @@ class AalenFit(Fit):
             sample,
             is_refit=self.loses_rows(rows),
         )
-        model.link = Identity()
+        model.link, model.is_hazard = Identity(), True
         model.units = f"hazard, in events per unit of {self.formula.response.label}"
         return model

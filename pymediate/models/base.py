@@ -11,7 +11,7 @@ from pymediate.design.matrix import Design
 from pymediate.errors import ModelError
 from pymediate.models.covariance import Covariance, read_covariance
 from pymediate.models.laws import Law
-from pymediate.models.links import Link
+from pymediate.models.links import Identity, Link
 from pymediate.sampling import Sample
 
 
@@ -52,6 +52,8 @@ class Model:
         The labels of an outcome that has one effect a category.
     is_probability
         Whether the mean is the probability of one event.
+    is_hazard
+        Whether it is a hazard, of which only differences are known.
     """
 
     design: Design
@@ -63,8 +65,15 @@ class Model:
     units: str
     n_indices: int | None = None
     categories: tuple[Any, ...] | None = None
-    is_probability = False
+    is_probability = is_hazard = False
     notes: tuple[str, ...] = ()
+
+    @property
+    def has_odds(self) -> bool:
+        """Whether the mean is a probability, be it only because the response is 0 or 1."""
+        if self.is_probability or self.categories is not None:
+            return True
+        return isinstance(self.link, Identity) and bool(np.isin(self.observed, (0, 1)).all())
 
     @property
     def groups(self) -> Array | None:
@@ -87,6 +96,10 @@ class Model:
 
     def covariance_root(self, kind: str, sample: Sample) -> Array:
         """Return L with LL' the covariance of `params`, for a `Covariance.kind`."""
+        raise NotImplementedError
+
+    def influence(self) -> Array:
+        """Return each row's influence on the estimates, along the columns of `covariance_root`."""
         raise NotImplementedError
 
     def refitter(self) -> Refitter:
@@ -114,9 +127,12 @@ class Fit:
         Each row's sampling weight, and how many identical rows it stands for.
     quantities
         The values of `Use.quantity` that it offers as an outcome.
+    joins_others
+        Whether it can be one of several mediators.
     """
 
     quantities: tuple[str, ...] = ("mean",)
+    joins_others = True
 
     def __init__(self, fit: Any, role: str) -> None:
         self.fit, self.role = fit, role

@@ -35,8 +35,10 @@ def check_none_lost(fit: Fit, n_used: int, n_fitted: int) -> None:
         )
 
 
-def describe(model: Model, fit: Fit, codes: Array, labels: tuple[Any, ...]) -> Model:
+def describe(
+    model: Model, fit: Fit, codes: Array, labels: tuple[Any, ...], *, is_ordered: bool
+) -> Model:
     """Give a model whose link returns each category's probability its other attributes."""
-    model.observed, model.law, model.categories = codes.astype(float), Finite(), labels
+    model.observed, model.law, model.categories = codes.astype(float), Finite(is_ordered), labels
     model.units = f"probability of each category of {fit.formula.response.label}"
     return model

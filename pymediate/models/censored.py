@@ -114,6 +114,9 @@ class _LogTimeLaw(Law):
         low, high = self.error.limits(float(special.ndtr(-reach)))
         return center * np.exp(dispersion * low), center * np.exp(dispersion * high)
 
+    def cdf(self, responses: Array, center: Array, dispersion: Array) -> Array:
+        return self.error.cdf.mean(np.log(responses / center) / dispersion)
+
     def statistics(self, points: Array, log_widths: Array, center: Array) -> Statistics:
         on_log_scale = log_widths - np.log(points)
         return np.log(points), on_log_scale - on_log_scale.max(axis=0)
@@ -183,6 +186,7 @@ class SurvregFit(_CensoredFit):
         if use.quantity == "survival":
             model.link = _Survival(error, float(np.log(time)) if is_logged else time)
             model.units = f"probability that {label} passes {time:g}"
+            model.is_probability = True
         elif use.quantity == "rmst":
             model.link = _RestrictedMean(error, time) if is_logged else _ClippedMean(0.0, time)
             model.units = f"mean of {label}, restricted to {time:g}"

@@ -12,9 +12,8 @@ from pymediate.arrays import Array
 from pymediate.design.extra_columns import add_columns
 from pymediate.errors import ModelError
 from pymediate.models import links
-from pymediate.models.atom import Atom, FirstIndex
 from pymediate.models.base import Fit, Model, Use
-from pymediate.models.laws import NegativeBinomial, alpha_from_root
+from pymediate.models.laws import Atom, NegativeBinomial, alpha_from_root
 from pymediate.models.likelihood.model import LikelihoodModel
 from pymediate.models.likelihood.surface import Scores
 from pymediate.sampling import Sample
@@ -136,7 +135,6 @@ class CountFit(Fit):
         model.observed, model.units = self._observed[rows], f"mean of {self.formula.response.label}"
         model.link, model.law = links.Log(), NegativeBinomial()
         if inflation is not None:
-            model.n_indices = 2
-            counts = FirstIndex(model, model.link, model.law, model.observed)
-            model.link, model.law = _InflatedMean(inflation), Atom(counts, 0.0, inflation)
+            model.law = Atom(model.law, model.link, 0.0, inflation)
+            model.link, model.n_indices = _InflatedMean(inflation), 2
         return model

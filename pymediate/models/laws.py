@@ -23,6 +23,7 @@ class Law:
     """
 
     support: Support
+    is_ordered = True
 
     def center(self, eta: Array) -> Array:
         """Return center[draw, row]."""
@@ -44,12 +45,47 @@ class Law:
         """Return weights[draw, node, row], in proportion to each node's probability."""
         raise NotImplementedError
 
+    def cumulative(self, responses: Array, eta: Array, extras: Array) -> tuple[Array, Array]:
+        """Return the chance of less than responses[row], and of no more, as [draw, row]."""
+        center, dispersion = self.center(eta), self.dispersion(extras)
+        at_most = self.cdf(responses, center, dispersion)
+        if self.support != "counts":
+            return at_most, at_most
+        return (responses > 0) * self.cdf(np.maximum(responses - 1, 0), center, dispersion), at_most
+
+    def cdf(self, responses: Array, center: Array, dispersion: Array) -> Array:
+        """Return the distribution function."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Finite(Law):
     """A mediator with the responses 0, 1, ..., one for each of its categories."""
 
+    is_ordered: bool = True
     support: Support = "finite"
+
+
+@dataclass(frozen=True)
+class Atom(Law):
+    """A probability of its own at one value, which counts as the least, and otherwise `rest`.
+
+    The model has two linear indices. `link` takes the first to the mean of `rest`, and `chance`
+    takes the second to the probability of `value`.
+    """
+
+    rest: Law
+    link: Link
+    value: float
+    chance: Link
+    support: Support = "atom"
+
+    def cumulative(self, responses: Array, eta: Array, extras: Array) -> tuple[Array, Array]:
+        chance, is_atom = self.chance.mean(eta[1]), responses == self.value
+        low, high = self.rest.cumulative(responses, eta[0], extras)
+        if self.rest.support != "counts":
+            high = np.where(is_atom, 0, high)
+        return np.where(is_atom, 0, chance + (1 - chance) * low), chance + (1 - chance) * high
 
 
 def from_logs(log_weights: Array) -> Array:
@@ -77,6 +113,9 @@ class NegativeBinomial(Law):
 
     def window(self, center: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
         return count_window(center, dispersion, reach)
+
+    def cdf(self, responses: Array, center: Array, dispersion: Array) -> Array:
+        return special.betainc(1 / dispersion, responses + 1, 1 / (1 + dispersion * center))
 
     def statistics(self, points: Array, log_widths: Array, center: Array) -> Statistics:
         is_shared = (points == points[:, :1]).all() and points.max() < _SMALL_COUNT

@@ -61,4 +61,4 @@ class NominalFit(Fit):
             else lambda: np.asarray(self.fit.cov_params())[np.ix_(positions, positions)],
         )
         model.link, model.n_indices = _Softmax(len(used)), len(used) - 1
-        return describe(model, self, codes, labels)
+        return describe(model, self, codes, labels, is_ordered=False)

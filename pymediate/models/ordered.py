@@ -123,4 +123,4 @@ class OrderedFit(Fit):
             else lambda: to_ours @ np.asarray(self.fit.cov_params()) @ to_ours.T,
         )
         model.link = _CategoryShares(self._distribution, len(used))
-        return describe(model, self, codes, labels)
+        return describe(model, self, codes, labels, is_ordered=True)

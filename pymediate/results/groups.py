@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from pymediate.arrays import Array, chunks
-from pymediate.engine.effects import EFFECTS, centers, effects
+from pymediate.engine.effects import Effects
 from pymediate.inference import intervals
+from pymediate.results.estimates import NUMBERS, label_rows
+from pymediate.results.plot import split_lines
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,18 +27,15 @@ class GroupEffects:
     name: str
     labels: Any
     means: Array
-    arms_agree: bool
+    effects: Effects
     conf_level: float
 
     def tidy(self, categories: Sequence[Any] | None) -> pd.DataFrame:
         """Return the rows of `MediationResult.tidy()` for each group in turn."""
-        n_groups, outputs = self.means.shape[1:3]
-        table = pd.DataFrame(list(EFFECTS.values()) * n_groups * outputs, columns=["effect", "arm"])
-        if categories is not None:
-            table["category"] = [label for label in categories for _ in EFFECTS] * n_groups
-        table["group"] = self.labels.repeat(outputs * len(EFFECTS))
-        names = ("estimate", "std_error", "conf_low", "conf_high", "p_value")
-        return table.assign(**{n: x.flatten() for n, x in zip(names, self._numbers, strict=True)})
+        rows = label_rows(self.effects, categories)
+        table = rows.iloc[np.tile(np.arange(len(rows)), len(self.labels))].reset_index(drop=True)
+        table["group"] = self.labels.repeat(len(rows))
+        return table.assign(**{n: x.flatten() for n, x in zip(NUMBERS, self._numbers, strict=True)})
 
     @cached_property
     def _numbers(self) -> Array:
@@ -45,13 +44,16 @@ class GroupEffects:
         return np.hstack([self._summarize(means[:, part]) for part in parts])
 
     def _summarize(self, means: Array) -> Array:
-        draws = np.sort(effects(means, arms_agree=self.arms_agree), axis=0)
-        estimate, is_wild = centers(draws), intervals.has_wild_tails(draws)
-        is_wild[:, -3:] = False
+        draws = np.sort(self.effects(means), axis=0)
+        estimate, is_wild = self.effects.centers(draws), intervals.has_wild_tails(draws)
+        is_wild[:, self.effects.is_proportion] = False
         estimate = np.where(is_wild, np.median(draws, axis=0), estimate)
         spread = np.where(is_wild, intervals.robust_spread(draws), draws.std(axis=0, ddof=1))
         limits = intervals.percentile_interval(draws, self.conf_level)
-        return np.array([estimate, spread, *limits, intervals.simulation_p_value(draws, estimate)])
+        p_value = intervals.simulation_p_value(
+            draws - self.effects.null, estimate - self.effects.null
+        )
+        return np.array([estimate, spread, *limits, p_value])
 
 
 def plot_groups(
@@ -59,23 +61,22 @@ def plot_groups(
     series: dict[str, tuple[str, str]],
     name: str,
     label: str,
+    null: float,
     ax: "Axes | None",
 ) -> "Axes":
     """Plot a line for each group. `series` gives the effect and arm under each legend entry."""
     import matplotlib.pyplot as plt
 
     groups = table["group"].drop_duplicates()
-    by_category = table.groupby("category", sort=False) if "category" in table else [(None, table)]
     drawn = [
-        (text if category is None else f"{text}: {category!s}", arm, rows)
-        for category, part in by_category
+        (text + suffix, arm, rows)
         for text, (effect, arm) in series.items()
-        for rows in [part[(part["effect"] == effect) & (part["arm"] == arm)]]
+        for suffix, rows in split_lines(table[(table["effect"] == effect) & (table["arm"] == arm)])
     ]
     if ax is None:
         height = min(1.6 + len(groups) * (0.1 + 0.08 * len(drawn)), 12)
         _, ax = plt.subplots(figsize=(6, height), layout="constrained")
-    ax.axvline(0, color="0.6", linestyle="--", linewidth=0.8, zorder=1)
+    ax.axvline(null, color="0.6", linestyle="--", linewidth=0.8, zorder=1)
     size = 1.0 if len(groups) <= _MOST_LABELS else 0.35
     for k, (text, arm, rows) in enumerate(drawn):
         y = np.arange(len(groups)) + 0.7 * ((k + 0.5) / len(drawn) - 0.5)
@@ -90,5 +91,8 @@ def plot_groups(
     ax.set_ylabel(name, parse_math=False, usetex=False)
     ax.set_xlabel(label, parse_math=False, usetex=False)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, borderaxespad=0)
+    legend = ax.legend(
+        loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, borderaxespad=0
+    )
+    plt.setp(legend.get_texts(), parse_math=False, usetex=False)
     return ax

@@ -2,15 +2,18 @@
 
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from pymediate.arrays import Array
-from pymediate.engine.effects import EFFECTS
+from pymediate.engine.effects import EFFECTS, JOINT, Label
 from pymediate.errors import ArgumentError, suggestion
+from pymediate.results.estimates import NUMBERS, Estimates, label_rows
 from pymediate.results.groups import GroupEffects, plot_groups
+from pymediate.results.origin import Origin
 from pymediate.results.plot import plot_effects
 from pymediate.results.summary import Summary, summarize
 
@@ -19,27 +22,26 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_NAMES = {"acme": "ACME", "ade": "ADE", "total": "Total Effect", "prop_mediated": "Prop. Mediated"}
+_NAMES = {
+    "acme": "ACME",
+    "ade": "ADE",
+    "total": "Total Effect",
+    "prop_mediated": "Prop. Mediated",
+    "complement": "Complement",
+}
 _FOUR_ROWS = ["d_avg", "z_avg", "tau", "n_avg"]
 _TEN_ROWS = ["d0", "d1", "z0", "z1", "tau", "n0", "n1", "d_avg", "z_avg", "n_avg"]
+_MOST_PAIRS = 3
 _PLOTTED_ARMS = {
     "both": ["treated", "control"],
     **{arm: [arm] for arm in ("control", "treated", "average")},
 }
-_PLOTTED_EFFECTS = {"indirect": "acme", "direct": "ade", "total": "total"}
-
-
-@dataclass(frozen=True, eq=False)
-class Estimates:
-    """Arrays that end in [output, effect], and whether extreme draws rule their means."""
-
-    estimate: Array
-    std_error: Array
-    conf_low: Array
-    conf_high: Array
-    p_value: Array
-    draws: Array
-    has_wild_draws: bool
+_PLOTTED_EFFECTS = {
+    "indirect": "acme",
+    "direct": "ade",
+    "total": "total",
+    "complement": "complement",
+}
 
 
 class _Field(Generic[T]):
@@ -54,7 +56,7 @@ class _Field(Generic[T]):
 
 def _fields(name: str) -> tuple[_Field[Any], _Field[tuple[Any, Any]], _Field[Any], _Field[Array]]:
     def read(values: Array) -> Any:
-        picked = values[..., list(EFFECTS).index(name)]
+        picked = values[..., [label.name for label in EFFECTS].index(name)]
         picked = picked[..., 0] if picked.shape[-1] == 1 else picked
         return picked.copy() if picked.ndim else float(picked)
 
@@ -73,16 +75,14 @@ class MediationResult:
     R's fields are `d0`, `d1`, `d_avg` (ACME), `z0`, `z1`, `z_avg` (ADE), `n0`, `n1`, `n_avg`
     (proportion mediated) and `tau_coef` (total). Each has an interval, a p-value and draws, as
     in `d0_ci`, `d0_p`, `d0_sims` and `tau_ci`. For an ordered or nominal outcome they are
-    arrays whose last axis follows `categories`.
+    arrays whose last axis follows `categories`. With several mediators they are the joint effects.
 
     Attributes
     ----------
     units
-        What the effects are differences in.
+        What the effects are differences in, or ratios of.
     interaction
         Whether the outcome model has a treatment-mediator interaction.
-    arms_agree
-        Whether the models make each effect the same in both arms.
     nobs, n_dropped
         The rows used, and the rows of the data that were not.
     covariance
@@ -94,14 +94,14 @@ class MediationResult:
     _estimates: Estimates
     _: KW_ONLY
     treat: str
-    mediator: str
+    mediators: tuple[str, ...]
+    correlated: bool
     outcome: str
     units: str
     categories: tuple[Any, ...] | None
     control_value: Any
     treat_value: Any
     interaction: bool
-    arms_agree: bool
     nobs: int
     n_dropped: int
     n_clusters: int | None
@@ -115,7 +115,9 @@ class MediationResult:
     n_failed: int
     _covariates: tuple[tuple[str, Any], ...]
     _notes: tuple[str, ...]
+    _correlation: Array
     _groups: GroupEffects | None = None
+    _origin: Origin | None = None
 
     d0, d0_ci, d0_p, d0_sims = _fields("d0")
     d1, d1_ci, d1_p, d1_sims = _fields("d1")
@@ -129,9 +131,33 @@ class MediationResult:
     tau_coef, tau_ci, tau_p, tau_sims = _fields("tau")
 
     @property
+    def mediator(self) -> str:
+        """The mediator's name, or all their names."""
+        return ", ".join(self.mediators)
+
+    @property
+    def scale(self) -> str:
+        """How the counterfactual means are contrasted."""
+        return self._estimates.effects.scale
+
+    @property
+    def arms_agree(self) -> bool:
+        """Whether the models make each effect the same in both arms."""
+        return self._estimates.effects.arms_agree
+
+    @property
+    def correlation(self) -> pd.DataFrame:
+        """The correlations of the mediators' errors, on the scale of their normal scores."""
+        return pd.DataFrame(self._correlation, self.mediators, self.mediators, copy=True)
+
+    @property
     def draws(self) -> pd.DataFrame:
-        """The draws, with a column under R's name for each row of `tidy()`."""
-        draws, columns = self._estimates.draws.swapaxes(1, 2), pd.Index(list(EFFECTS))
+        """The draws, with a column under R's name for each row of `tidy()`.
+
+        A single mediator's effects carry its name, as in "d0[emo]".
+        """
+        draws, labels = self._estimates.draws.swapaxes(1, 2), self._estimates.effects.labels
+        columns = pd.Index([name + f"[{path}]" * (path is not None) for name, _, _, path in labels])
         if self.categories is not None:
             columns = pd.MultiIndex.from_product(
                 [columns, self.categories], names=[None, "category"]
@@ -159,12 +185,12 @@ class MediationResult:
             )
         if self.categories is not None:
             return tuple(notes)
-        if self.tau_ci[0] <= 0 <= self.tau_ci[1]:
+        if self.tau_ci[0] <= self._null <= self.tau_ci[1]:
             notes.append(
                 "The proportion mediated is unstable, because the interval of the total effect "
-                "includes zero. Report the ACME and ADE instead."
+                f"includes {'one' if self._null else 'zero'}. Report the ACME and ADE instead."
             )
-        elif self.d_avg * self.z_avg < 0:
+        elif (self.d_avg - self._null) * (self.z_avg - self._null) < 0:
             notes.append(
                 "The ACME and ADE have opposite signs, so the proportion mediated lies outside "
                 "0 to 1 and is not a share of the total."
@@ -172,34 +198,34 @@ class MediationResult:
         return tuple(notes)
 
     def tidy(self, by: str | None = None) -> pd.DataFrame:
-        """Return a row for each effect and arm, and for each category if the outcome has them.
+        """Return a row for each effect and arm, and for each mediator and category if several.
 
         With `by="group"`, return those rows for each group of a mixed model.
         """
         if by is not None:
             return self._by(by).tidy(self.categories)
-        numbers = ("estimate", "std_error", "conf_low", "conf_high", "p_value")
-        labels = list(EFFECTS.values()) * len(self._estimates.estimate)
-        table = pd.DataFrame(labels, columns=["effect", "arm"])
-        if self.categories is not None:
-            table["category"] = [label for label in self.categories for _ in EFFECTS]
-        return table.assign(**{name: getattr(self._estimates, name).flatten() for name in numbers})
+        table = label_rows(self._estimates.effects, self.categories)
+        return table.assign(**{name: getattr(self._estimates, name).flatten() for name in NUMBERS})
+
+    def centered(self, function: Callable[[Array], float]) -> "MediationResult":
+        """Return the result with a function of each effect's draws as its estimate."""
+        estimate = np.apply_along_axis(function, 0, self._estimates.draws)
+        return replace(self, _estimates=replace(self._estimates, estimate=estimate))
 
     def summary(self) -> Summary:
         """Return R's table, with the contrast, units, sample and method."""
-        table, shown = self.tidy(), _FOUR_ROWS if self.arms_agree else _TEN_ROWS
-        names = list(EFFECTS) * (len(table) // len(EFFECTS))
-        table = table.set_axis(names).loc[shown if self.categories is None else shown[:5]]
-        labels = [
-            _NAMES[row["effect"]]
-            + ("" if self.arms_agree or row["effect"] == "total" else f" ({row['arm']})")
-            + ("" if self.categories is None else f": Pr({self.outcome} = {row['category']})")
-            for row in table.to_dict("records")
+        labels, categories = self._estimates.effects.labels, self.categories
+        shown = [(at, k) for at in self._shown() for k in range(len(categories or [None]))]
+        table = self.tidy().iloc[[k * len(labels) + at for at, k in shown]]
+        names = [
+            self._row_name(labels[at])
+            + ("" if categories is None else f": Pr({self.outcome} = {categories[k]})")
+            for at, k in shown
         ]
         return summarize(
             "Causal Mediation Analysis",
             self._method_line(),
-            table.set_axis(labels),
+            table.set_axis(names),
             conf_level=self.conf_level,
             n_draws=self.sims - self.n_failed,
             facts=self._facts(),
@@ -223,29 +249,65 @@ class MediationResult:
         treatment
             "control", "treated", "average" or "both". By default, both arms if they can differ.
         effect_type
-            Any of "indirect", "direct" and "total".
+            Any of "indirect", "direct", "total" and, with several mediators, "complement".
         by
             "group" to plot the effects in each group of a mixed model.
         """
         treatment = treatment or ("average" if self.arms_agree else "both")
         kinds = [effect_type] if isinstance(effect_type, str) else effect_type
-        label = f"Difference in the {self.units} ({100 * self.conf_level:g}% CI)"
+        label = f"{self._measure.capitalize()} the {self.units} ({100 * self.conf_level:g}% CI)"
         effects = [_look_up("effect_type", kind, _PLOTTED_EFFECTS) for kind in kinds]
         arms, label = _look_up("treatment", treatment, _PLOTTED_ARMS), textwrap.fill(label, 64)
         if by is None:
-            return plot_effects(self.tidy(), effects, arms, label, ax)
+            return plot_effects(self.tidy(), effects, arms, label, self._null, ax)
         series = {
             _NAMES[effect] + f" ({arm})" * (arm != "average"): (effect, arm)
             for effect in effects
             for arm in (["average"] if effect == "total" else arms)
         }
-        return plot_groups(self.tidy(by), series, self._by(by).name, label, ax)
+        return plot_groups(self.tidy(by), series, self._by(by).name, label, self._null, ax)
 
     def __repr__(self) -> str:
         return str(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary().html
+
+    @property
+    def _measure(self) -> str:
+        return (
+            "difference in" if self.scale == "difference" else f"{self.scale} of".replace("_", " ")
+        )
+
+    @property
+    def _null(self) -> float:
+        return float(self._estimates.effects.null[0])
+
+    def _shown(self) -> list[int]:
+        """Return the effects of the summary: R's rows, then each mediator's."""
+        labels = self._estimates.effects.labels
+        names = _FOUR_ROWS if self.arms_agree else _TEN_ROWS
+        names = names if self.categories is None else names[:5]
+        names = [*names, *(name.replace("d", "eta") for name in names if name.startswith("d"))]
+        positions = {(label.path, label.name): at for at, label in enumerate(labels)}
+        wanted = ((path, name) for path in (None, *self._estimates.effects.paths) for name in names)
+        return [positions[key] for key in wanted if key in positions]
+
+    def _row_name(self, label: Label) -> str:
+        name = _NAMES[label.effect]
+        if len(self.mediators) > 1 and label.effect not in ("ade", "total"):
+            name += f", {JOINT if label.path is None else label.path}"
+        return name + ("" if self.arms_agree or label.effect == "total" else f" ({label.arm})")
+
+    def _correlation_line(self) -> str:
+        pairs = [
+            (self._correlation[j, k], f"{self.mediators[j]} and {self.mediators[k]}")
+            for j, k in zip(*np.nonzero(np.triu(np.isfinite(self._correlation), 1)), strict=True)
+        ]
+        pairs.sort(key=lambda pair: -abs(pair[0]))
+        line = "; ".join(f"{value:.3f} for {names}" for value, names in pairs[:_MOST_PAIRS])
+        line += " (the rest are in .correlation)" * (len(pairs) > _MOST_PAIRS)
+        return line + ", but taken as zero" * (bool(pairs) and not self.correlated)
 
     def _by(self, by: str) -> GroupEffects:
         groups = _look_up("by", by, {"group": self._groups})
@@ -271,8 +333,10 @@ class MediationResult:
         facts = {
             "Contrast": f"{self.treat} = {self.treat_value} (treated) "
             f"vs {self.control_value} (control)",
-            "Mediator": self.mediator + ", interacting with the treatment" * self.interaction,
-            "Units": f"difference in the {self.units}",
+            "Mediator" + "s" * (len(self.mediators) > 1): self.mediator
+            + ", interacting with the treatment" * self.interaction,
+            "Residual Correlation": self._correlation_line(),
+            "Units": f"{self._measure} the {self.units}",
             "Held Fixed": ", ".join(f"{name} = {value}" for name, value in self._covariates),
             "Groups": self._groups and f"{len(self._groups.labels)} of {self._groups.name}",
             "Target": self.target,

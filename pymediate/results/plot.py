@@ -1,6 +1,6 @@
 """Estimates with their intervals, one above another."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -8,29 +8,38 @@ import pandas as pd
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LABELS = {"acme": "ACME", "ade": "ADE", "total": "Total effect"}
+_LABELS = {"acme": "ACME", "ade": "ADE", "total": "Total effect", "complement": "Complement"}
 _ARM_GAP = 0.24
 
 
+def split_lines(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield one effect's rows for each mediator and category, with the words that name them."""
+    keys = [key for key in ("mediator", "category") if key in rows and rows[key].nunique() > 1]
+    for values, part in rows.groupby(keys, sort=False) if keys else [((), rows)]:
+        yield "".join(f": {value}" for value in values), part
+
+
 def plot_effects(
-    table: pd.DataFrame, effects: Sequence[str], arms: Sequence[str], label: str, ax: "Axes | None"
+    table: pd.DataFrame,
+    effects: Sequence[str],
+    arms: Sequence[str],
+    label: str,
+    null: float,
+    ax: "Axes | None",
 ) -> "Axes":
     """Plot rows of a `tidy()` table. As in R, control-arm effects are open and dotted."""
     import matplotlib.pyplot as plt
 
-    has_categories = "category" in table
     lines = [
-        (f"{_LABELS[effect]}: {category}" if has_categories else _LABELS[effect], effect, rows)
+        (_LABELS[effect] + suffix, effect, rows)
         for effect in effects
-        for category, rows in table[table["effect"] == effect].groupby(
-            "category" if has_categories else "effect", sort=False
-        )
+        for suffix, rows in split_lines(table[table["effect"] == effect])
     ]
     if ax is None:
-        height = 1.1 + len(lines) * (0.45 if has_categories else 0.7)
+        height = 1.1 + len(lines) * (0.45 if len(lines) > 3 else 0.7)
         _, ax = plt.subplots(figsize=(6, height), layout="constrained")
     ink, markers = plt.rcParams["text.color"], {}
-    ax.axvline(0, color="0.6", linestyle="--", linewidth=0.8, zorder=1)
+    ax.axvline(null, color="0.6", linestyle="--", linewidth=0.8, zorder=1)
     for position, (_, effect, rows) in enumerate(lines):
         shown = ["average"] if effect == "total" else arms
         for k, arm in enumerate(shown):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from pymediate.arrays import Array
 from pymediate.models import laws, links
@@ -42,6 +42,9 @@ class Family:
     def window(self, mean: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
         raise NotImplementedError
 
+    def cdf(self, y: Array, mean: Array, dispersion: Array) -> Array:
+        raise NotImplementedError
+
     def log_base(self, y: Array) -> Array:
         return np.zeros_like(y)
 
@@ -73,6 +76,9 @@ class ExponentialLaw(Law):
 
     def window(self, center: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
         return self.family.window(center, dispersion, reach)
+
+    def cdf(self, responses: Array, center: Array, dispersion: Array) -> Array:
+        return self.family.cdf(responses, center, dispersion)
 
     def statistics(self, points: Array, log_widths: Array, center: Array) -> Statistics:
         family, log_base = self.family, self.family.log_base(points) + log_widths
@@ -107,6 +113,9 @@ class Gaussian(Family):
         half_width = reach * dispersion**0.5
         return mean - half_width, mean + half_width
 
+    def cdf(self, y: Array, mean: Array, dispersion: Array) -> Array:
+        return special.ndtr((y - mean) / np.sqrt(dispersion))
+
 
 class Binomial(Family):
     name = "binomial"
@@ -136,6 +145,9 @@ class Poisson(Family):
 
     def window(self, mean: Array, dispersion: float, reach: float) -> tuple[Array, Array]:
         return laws.count_window(mean, 0, reach)
+
+    def cdf(self, y: Array, mean: Array, dispersion: Array) -> Array:
+        return special.gammaincc(y + 1, mean)
 
     def log_base(self, y: Array) -> Array:
         return special.xlogy(y, y) - y - special.gammaln(y + 1)
@@ -185,6 +197,9 @@ class Gamma(Family):
         low = max(float(special.gammaincinv(shape, tail)), 1e-200)
         return mean * dispersion * low, mean * dispersion * special.gammainccinv(shape, tail)
 
+    def cdf(self, y: Array, mean: Array, dispersion: Array) -> Array:
+        return special.gammainc(1 / dispersion, y / (mean * dispersion))
+
     def log_base(self, y: Array) -> Array:
         return -np.log(y)
 
@@ -221,6 +236,9 @@ class InverseGaussian(Family):
         # Where the deviance residual is `reach`.
         ratio = np.exp(2 * np.arcsinh(reach * np.sqrt(mean * dispersion) / 2))
         return mean / ratio, mean * ratio
+
+    def cdf(self, y: Array, mean: Array, dispersion: Array) -> Array:
+        return np.asarray(stats.invgauss.cdf(y, mean * dispersion, scale=1 / dispersion))
 
     def log_base(self, y: Array) -> Array:
         return -1.5 * np.log(y)

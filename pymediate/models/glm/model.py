@@ -121,6 +121,10 @@ class GeneralizedLinearModel(Model):
         root: Array = to_params @ symmetric_root(whitened)
         return root
 
+    def influence(self) -> Array:
+        """Return each row's influence; see `Model`."""
+        return np.column_stack([self._influence("HC0", self._sample), self._dispersion_influence()])
+
     def _move_to(self, coefficients: Array, root: Array | None = None) -> None:
         """Set the coefficients, and the coordinates in which their information is the identity."""
         self._coefficients = coefficients

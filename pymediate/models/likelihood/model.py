@@ -107,9 +107,12 @@ class LikelihoodModel(Model):
             return to_params @ symmetric_root(undo @ own @ undo.T)
         leverage = sample.weights * np.max([(rows**2).sum(axis=1) for rows in surface.rows], axis=0)
         factor = np.nan_to_num(residual_factor(kind, leverage, sample, surface.width), nan=1.0)
-        scores = surface.row_gradients(np.zeros(surface.width)) @ self._whiten
-        terms = sample.independent_terms(scores * (sample.weights * factor)[:, None])
+        terms = sample.independent_terms(self.influence() * factor[:, None])
         return to_params @ symmetric_root(terms.T @ terms)
+
+    def influence(self) -> Array:
+        scores = self._surface.row_gradients(np.zeros(self._surface.width)) @ self._whiten
+        return scores * self._sample.weights[:, None]
 
     def _find_maximum(self, start: Surface) -> Array:
         """Under separation the last step gains nothing, yet still moves some rows onward."""

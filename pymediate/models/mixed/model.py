@@ -51,6 +51,7 @@ class MixedFit(Fit):
     """The `Fit` of a model with one grouping factor."""
 
     grouping: Grouping
+    joins_others = False
 
     def read_covariance(self) -> Covariance:
         return Covariance("model", "model")

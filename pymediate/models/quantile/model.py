@@ -49,6 +49,8 @@ class _MeanOfLevels(Link):
 class QuantileFit(Fit):
     """The `Fit` of QuantReg."""
 
+    joins_others = False
+
     def read_covariance(self) -> Covariance:
         # QuantReg ignores cov_type.
         return Covariance("nid", "nid")

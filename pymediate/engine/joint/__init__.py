@@ -1,0 +1,1 @@
+"""Integration over several mediators, whose errors a Gaussian copula joins."""

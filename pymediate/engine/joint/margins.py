@@ -1,0 +1,98 @@
+"""Each mediator as a function of its own standard normal score."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from pymediate.arrays import Array
+from pymediate.engine.nodes import Nodes, center_span, find_jumps, place_nodes, widest_dispersion
+from pymediate.engine.path import Path
+from pymediate.engine.predictor import Predictor
+from pymediate.models.laws import Atom, Law
+
+
+@dataclass(frozen=True)
+class Straight:
+    """A normal mediator in which the outcome's design is a straight line between two `ends`."""
+
+    law: Law
+    ends: tuple[float, float]
+    center: float
+
+    @property
+    def responses(self) -> Array:
+        """The responses at which the design is evaluated, as [node, 1]."""
+        return np.array(self.ends, dtype=float)[:, None]
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """A mediator that takes the k-th of `responses` when its score passes k thresholds.
+
+    Attributes
+    ----------
+    responses
+        As [node, row], with one row if all are alike.
+    nodes
+        Those of `responses` that the law weights: none for categories, and not an atom.
+    """
+
+    law: Law
+    responses: Array
+    nodes: Nodes | None = None
+
+    @classmethod
+    def of(cls, path: Path, rows: Array, draws: Array, count: int) -> "Stepped":
+        """Put a mediator on about `count` nodes, which both arms and all the draws share."""
+        law = path.mediator.law
+        if law.support in ("binary", "finite"):
+            return cls(law, np.arange(max(path.mediator.link.outputs, 2), dtype=float)[:, None])
+        if isinstance(law, Atom):
+            rest = cls.of(path.beyond_atom(law), rows, draws, count)
+            atom = np.full_like(rest.responses[:1], law.value)
+            return cls(law, np.vstack([atom, rest.responses]), rest.nodes)
+        predictor = path.mediator_predictor(rows)
+        spans = np.array([center_span(path, predictor, draws, arm) for arm in path.arms])
+        ends = np.array([spans[:, 1].min(axis=0), spans[:, 2].max(axis=0)])
+        widest = widest_dispersion(law, predictor, draws)
+        points, widths = place_nodes(law, ends, widest, count, find_jumps(path))
+        nodes = replace(Nodes.at(path, rows, spans[:, 0].mean(axis=0), points, widths), moving=[])
+        return cls(law, points[:, :1] if (points == points[:, :1]).all() else points, nodes)
+
+    def astype(self, dtype: type[np.floating]) -> "Stepped":
+        """Return the same margin in another precision."""
+        return self if self.nodes is None else replace(self, nodes=self.nodes.astype(dtype))
+
+    def thresholds(self, predictor: Predictor, params: Array, arm: int) -> Array:
+        """Return thresholds[draw, threshold, row]."""
+        shares = self._shares(predictor, params, arm)
+        # Each tail is summed from its own end, which keeps its digits.
+        below = np.cumsum(shares[:, :-1], axis=1)
+        above = np.cumsum(shares[:, :0:-1], axis=1)[:, ::-1]
+        tail = np.maximum(np.minimum(below, above), 1e-30)
+        return np.copysign(special.ndtri(tail), below - above)
+
+    def undefined(self, predictor: Predictor, params: Array, arm: int) -> Array:
+        """Return each row's chance of a node at which the outcome has no design."""
+        if self.nodes is None:
+            return np.zeros(len(predictor.matrices[0]))
+        weights = self._weights(self.nodes, predictor, params[None], arm)[0]
+        return weights.sum(axis=0, where=~self.nodes.is_defined) / weights.sum(axis=0)
+
+    def _shares(self, predictor: Predictor, params: Array, arm: int) -> Array:
+        if self.nodes is None:
+            mean = predictor.mean(params, arm).clip(0, 1)
+            return np.stack([1 - mean, mean] if mean.ndim == 2 else list(mean), axis=1)
+        shares = self._weights(self.nodes, predictor, params, arm) * self.nodes.is_defined
+        shares /= shares.sum(axis=1, keepdims=True)
+        if not isinstance(self.law, Atom):
+            return shares
+        chance = self.law.chance.mean(predictor.at(params, arm)[-1])[:, None]
+        return np.concatenate([chance, shares * (1 - chance)], axis=1)
+
+    def _weights(self, nodes: Nodes, predictor: Predictor, params: Array, arm: int) -> Array:
+        law, eta = self.law, predictor.at(params, arm)
+        if isinstance(law, Atom):
+            law, eta = law.rest, eta[0]
+        return law.weights(nodes.statistics, eta, law.dispersion(predictor.extras(params)))
