@@ -71,8 +71,9 @@ class Setup:
         if self.levels is None:
             below = np.pad(correlations, [(0, 0), (0, outcome.shape[1])])
             return np.vstack([block_diag(mediators, outcome), below])
-        parts: list[Any] = [sparse.csr_array(part) for part in (mediators, outcome, correlations)]
-        joined: Any = sparse.bmat([[parts[0], None], [None, parts[1]], [parts[2], None]], "csr")
+        parts = [sparse.csr_array(part) for part in (mediators, outcome, correlations)]
+        blocks: Any = [[parts[0], None], [None, parts[1]], [parts[2], None]]
+        joined: Any = sparse.bmat(blocks, "csr")
         return joined
 
 

@@ -45,7 +45,7 @@ def find_mediators(given: object, mediators: Sequence[Formula], outcome: Formula
             raise ModelError(
                 f"The mediator {other!r} is a predictor in the model of {name!r}, but the "
                 "treatment affects it, so it is no baseline covariate. Chains are not supported. "
-                f"Remove it from {mediator.design.role}; the joint and direct effects need no order."
+                f"Remove it from {mediator.design.role}: the joint effect needs no order."
             )
     if len(names) > 1 and JOINT in names:
         raise ModelError(f"A mediator is named {JOINT!r}, as is the effect of all. Rename it.")

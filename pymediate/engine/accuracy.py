@@ -15,7 +15,9 @@ from pymediate.engine.rows import WeightedRows
 from pymediate.errors import EstimationError
 
 # The promise is 0.01. The margin allows for the pilot's rough standard errors.
-TOLERANCE = 0.004
+_TOLERANCE = 0.004
+# For the noisiest contrast, in the difference of two noisy means. A typical one has far less.
+_NOISE_TOLERANCE = 0.02
 _ROUGH = 0.1
 _TYPICAL_DRAWS = 12
 _OUTLYING_RANKS = (0.8, 0.88, 0.93, 0.96, 0.98)
@@ -46,11 +48,17 @@ def _by_distance(fitted: Array, draws: Array) -> Array:
     return draws[np.argsort(squares @ (1 / np.maximum(squares.mean(axis=0), 1e-300)))]
 
 
-def departure_error(approximate: Array, reference: Array, forgiven: int = 0) -> float:
-    """Return the worst error in how the pilot draws depart from the first, fitted, row."""
+def departure_error(approximate: Array, reference: Array, rung: Rung, forgiven: int = 0) -> float:
+    """Return the error in how the pilot draws depart from the first, fitted, row, over its limit.
+
+    It is the worst draw's, or for noise the root mean square, less some `forgiven` draws.
+    """
     errors = contrasts((approximate[1:] - approximate[0]) - (reference[1:] - reference[0]))
-    by_draw = np.sort(np.max(np.abs(errors) / _spread(reference), axis=1))
-    return float(np.nan_to_num(by_draw[max(len(by_draw) - 1 - forgiven, 0)], nan=np.inf))
+    errors = np.nan_to_num(np.abs(errors) / _spread(reference), nan=np.inf, posinf=np.inf)
+    errors = errors[np.argsort(errors.max(axis=1))[: max(len(errors) - forgiven, 1)]]
+    if rung.is_random:
+        return float(np.sqrt(np.mean(errors**2, axis=0)).max()) / _NOISE_TOLERANCE
+    return float(errors.max()) / _TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -69,14 +77,13 @@ class DrawAccuracy:
         """Those of the contrasts, roughly."""
         return np.empty(0) if self.reference is None else _spread(self.reference)
 
-    def accepts(self, shortcut: Integrand, plain: Integrand, probe: WeightedRows) -> bool:
+    def accepts(
+        self, rung: Rung, shortcut: Integrand, plain: Integrand, probe: WeightedRows
+    ) -> bool:
         """Whether a shortcut is accurate at the pilot draws, and no worse than rough at any."""
         if self.reference is None:
             return False
-        if (
-            not departure_error(shortcut.total(self.pilot, probe.weights), self.reference)
-            < TOLERANCE
-        ):
+        if not departure_error(shortcut.total(self.pilot, probe.weights), self.reference, rung) < 1:
             return False
         farthest = _by_distance(self.pilot[0], self.draws)[-3:]
         errors = shortcut.total(farthest, probe.weights) - plain.total(farthest, probe.weights)
@@ -110,7 +117,7 @@ def choose_for_draws(
     is_single = (
         is_long
         and np.isfinite(means(ladder[0], True)).all().item()
-        and rounding_error() < TOLERANCE / 10
+        and rounding_error() < (_NOISE_TOLERANCE / 2 if rung.is_random else _TOLERANCE / 10)
     )
     precision = _PRECISIONS[is_single]
     if len(ladder) == 1:
@@ -119,7 +126,7 @@ def choose_for_draws(
         reference = means(more, is_single)
         # Draws with an infinite mean never settle. The stability check decides if they matter.
         forgiven = len(pilot) // 3 if rung.can_explode and nodes >= _FAR_REACHING else 0
-        if departure_error(means(nodes, is_single), reference, forgiven) < TOLERANCE * slack:
+        if departure_error(means(nodes, is_single), reference, rung, forgiven) < slack:
             return DrawAccuracy(nodes, more, precision, pilot, draws, reference)
     raise unsettled("for many of the draws")
 
@@ -131,6 +138,9 @@ def choose_for_estimate(
     ladder = _affordable(rung, probe)
     if len(ladder) == 1:
         return ladder[0]
+    if rung.is_random:
+        # The finer of two means has much less noise than their difference.
+        standard_errors = standard_errors * _NOISE_TOLERANCE / _TOLERANCE
 
     def estimate(integrand: Integrand) -> Array:
         return contrasts(np.tensordot(probe.weights, integrand.by_row(fitted), 1))
@@ -146,7 +156,7 @@ def choose_for_estimate(
         if least_error < _ESTIMATE_TOLERANCE and work >= _CHEAP:
             break
         previous = current
-    if least_error > TOLERANCE:
+    if least_error > _TOLERANCE:
         raise unsettled("at the fitted coefficients")
     return best
 

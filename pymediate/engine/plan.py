@@ -21,8 +21,6 @@ from pymediate.sampling import Sample, group_sums
 _TILE_ROWS = 2048
 _EXTREME_ROWS = 8
 _WORTH_SHORTCUT_NS = 6e7
-# The worst of many differences between two noisy means is several times the typical error of one.
-_NOISE_SLACK = 4
 
 
 def plan_means(
@@ -106,8 +104,7 @@ class _Planner:
             missed = whole - rough
             gradient = np.tensordot(to_steps, missed[len(checked) :] - missed[0], 1)
             means = SubsampleAverage(subsample, fitted, estimate - rough[0], gradient)
-            tolerance = accuracy.TOLERANCE * (_NOISE_SLACK if self.rung.is_random else 1)
-            if accuracy.departure_error(means(checked), whole[: len(checked)]) < tolerance:
+            if accuracy.departure_error(means(checked), whole[: len(checked)], self.rung) < 1:
                 return means
             size *= 3
         return None
@@ -148,7 +145,7 @@ class _Planner:
     def _slack(self) -> float:
         """How much more error the probe may show, as noise averages out over the other rows."""
         spreads = [np.linalg.norm(rows.weights) for rows in (self._probe, self.rows)]
-        return _NOISE_SLACK * float(spreads[0] / spreads[1]) if self.rung.is_random else 1.0
+        return float(spreads[0] / spreads[1]) if self.rung.is_random else 1.0
 
     @cached_property
     def _accuracy(self) -> accuracy.DrawAccuracy:
@@ -167,7 +164,7 @@ class _Planner:
             short = rung.prepare(probe.index, self.draws)(1).in_precision(chosen.precision)
             if short.cost > 0.6 * plain.cost:
                 break
-            if chosen.accepts(short, plain, probe):
+            if chosen.accepts(rung, short, plain, probe):
                 return rung, 1, short
         return self.rung, chosen.nodes, plain
 

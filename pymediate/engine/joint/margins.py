@@ -36,11 +36,14 @@ class Stepped:
         As [node, row], with one row if all are alike.
     nodes
         Those of `responses` that the law weights: none for categories, and not an atom.
+    kept
+        Which of the law's values `responses` holds. The two at its ends stand for those beyond.
     """
 
     law: Law
     responses: Array
     nodes: Nodes | None = None
+    kept: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, path: Path, rows: Array, draws: Array, count: int) -> "Stepped":
@@ -60,6 +63,16 @@ class Stepped:
         nodes = replace(Nodes.at(path, rows, spans[:, 0].mean(axis=0), points, widths), moving=[])
         return cls(law, points[:, :1] if (points == points[:, :1]).all() else points, nodes)
 
+    def trimmed(self, predictor: Predictor, draws: Array, tail: float) -> "Stepped":
+        """Leave out the nodes at either end that hold under `tail` of the probability."""
+        if self.nodes is None:
+            return self
+        arms = range(len(predictor.matrices))
+        shares = np.mean([self._shares(predictor, draws, arm) for arm in arms], axis=(0, 1, 3))
+        first, last = np.searchsorted(np.cumsum(shares), [tail, 1 - tail]).tolist()
+        last = min(max(last, first + 1), len(shares) - 1)
+        return replace(self, responses=self.responses[first : last + 1], kept=(first, last))
+
     def astype(self, dtype: type[np.floating]) -> "Stepped":
         """Return the same margin in another precision."""
         return self if self.nodes is None else replace(self, nodes=self.nodes.astype(dtype))
@@ -68,8 +81,8 @@ class Stepped:
         """Return thresholds[draw, threshold, row]."""
         shares = self._shares(predictor, params, arm)
         # Each tail is summed from its own end, which keeps its digits.
-        below = np.cumsum(shares[:, :-1], axis=1)
-        above = np.cumsum(shares[:, :0:-1], axis=1)[:, ::-1]
+        is_below = np.tri(shares.shape[1], dtype=shares.dtype)[slice(*self.kept or [-1])]
+        below, above = is_below @ shares, (1 - is_below) @ shares
         tail = np.maximum(np.minimum(below, above), 1e-30)
         return np.copysign(special.ndtri(tail), below - above)
 

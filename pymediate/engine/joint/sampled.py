@@ -21,12 +21,12 @@ from pymediate.engine.joint.products import Product, tabulate
 from pymediate.engine.path import Path
 from pymediate.engine.problem import Problem, Scenario
 from pymediate.models.correlation import Correlations
-from pymediate.models.links import Probit
 
 _LADDER = tuple(2**k for k in range(1, 13))
 # Fewer rows than this take more points each.
 _ENOUGH_ROWS = 256
 _CHUNK_VALUES = 2**17
+_TAIL = 2e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,7 +165,7 @@ class _Walk:
         if k not in self._shifts:
             sharpness, center = self._draws.sharpness[:, k], self._given_others[:, k]
             control, treated = (
-                Probit().mean(center - sharpness * p) for p in self._draws.places[k]
+                _centered_ndtr(center - sharpness * p) for p in self._draws.places[k]
             )
             self._shifts[k] = np.subtract(treated, control, out=treated)
         return self._shifts[k]
@@ -209,6 +209,17 @@ class _Walk:
         return sum(parts, nothing)
 
 
+def _centered_ndtr(x: Array) -> Array:
+    """Return the normal distribution function less a half. Page's (1977) is good to 2e-4."""
+    if x.dtype != np.float32:
+        return special.ndtr(x) - 0.5
+    cubic = np.square(x)
+    cubic *= 0.0356774
+    cubic += 0.7978846
+    cubic *= x
+    return np.multiply(np.tanh(cubic, out=cubic), 0.5, out=cubic)
+
+
 @cache
 def _last_step(scenario: Scenario) -> tuple[Scenario, int] | None:
     """Return the scenario with one more mediator in the outcome's arm, and which that is.
@@ -230,15 +241,15 @@ def sampled_rung(
 
     def prepare(rows: Array, draws: Array) -> Integrands:
         mediators = tuple(path.mediator_predictor(rows) for path in paths)
-        outcome = problem.outcome_predictor(rows)
+        outcome, typical = problem.outcome_predictor(rows), draws[:4]
 
         def integrand(points: int) -> Sampled:
             nodes = 12 + 6 * (points.bit_length() - 1)
             margins = [
-                Stepped.of(path, rows, draws, nodes)
+                Stepped.of(path, rows, draws, nodes).trimmed(mediator, typical, _TAIL / points**2)
                 if own is None
                 else Straight(path.mediator.law, own, float(path.mediator.observed.mean()))
-                for path, own in zip(paths, ends, strict=True)
+                for path, mediator, own in zip(paths, mediators, ends, strict=True)
             ]
             return Sampled(
                 mediators=mediators,
