@@ -375,7 +375,6 @@ def run(fit, **arguments):
 
 GAP = DATA.assign(entry=np.where(DATA["days"] > 15, 15.5, 0))
 REFUSALS = {
-    "strata": lambda: run(cox(strata="g")),
     "past the end of the follow-up": lambda: run(cox(), quantity="rmst", time=500),
     "not after the first event": lambda: run(cox(), quantity="survival", time=0.5),
     "No row is at risk between 15 and 15.5": lambda: run(cox(data=GAP, entry="entry")),

@@ -6,15 +6,18 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from pymediate.arrays import Array, symmetric_root
-from pymediate.errors import ArgumentError, DataError, ModelError, listing
+from pymediate.design.formula import Formula
+from pymediate.design.strata import add_strata, read_strata
+from pymediate.errors import DataError, ModelError, listing
 from pymediate.models.base import Fit, Model, Refitter, Use
 from pymediate.models.covariance import Covariance, residual_factor
-from pymediate.models.hazards.baseline import Level, LevelAndShape
+from pymediate.models.hazards.follow_up import check_follow_up
 from pymediate.models.hazards.partial import PartialModel, PartialSurface
 from pymediate.models.hazards.risk_sets import Events, RiskSets
+from pymediate.models.hazards.strata import Baselines
 from pymediate.sampling import Sample
 
-_FEW_EVENTS = 10
+_MOST_STRATA = 100
 
 
 @dataclass(frozen=True)
@@ -73,16 +76,11 @@ class _Slopes(PartialModel):
         return root
 
 
-def _joined(slopes: Array, baseline: Array) -> Array:
-    """Add the baseline's level to the intercept, and append the rest of it."""
-    return np.hstack([slopes[:, :-1], slopes[:, -1:] + baseline[:, :1], baseline[:, 1:]])
-
-
 @dataclass(frozen=True)
 class _CoxRefitter:
     slopes: Refitter
     sets: RiskSets
-    baseline: Level
+    baselines: Baselines
     matrix: Array
     offset: Array
 
@@ -95,8 +93,11 @@ class _CoxRefitter:
         counts = np.ascontiguousarray(counts.T, dtype=float)
         risks = _risks(self.matrix @ params.T + self.offset[:, None], counts)
         # A rival has the same hazards in the rows that were drawn, and so the same baseline.
-        baseline = self.baseline(self.sets.jumps(counts, risks)[0])
-        return _joined(params, baseline), _joined(rivals, baseline)
+        baselines = self.baselines(self.sets.jumps(counts, risks)[0])
+        # But a stratum that was not drawn at all could have any.
+        others, drawn = baselines.copy(), self.matrix[:, -len(self.sets.parts) :].T @ counts
+        others[:, : len(drawn)][drawn.T == 0] = 0
+        return self.baselines.joined(params, baselines), self.baselines.joined(rivals, others)
 
 
 class _CoxModel(Model):
@@ -104,28 +105,45 @@ class _CoxModel(Model):
 
     def __init__(self, slopes: _Slopes, sets: RiskSets, quantity: str, time: float) -> None:
         self._slopes, self._sets, self._jumps = slopes, sets, slopes.baseline_jumps()
-        self._baseline = (
-            Level(sets.times, time)
-            if quantity == "survival"
-            else LevelAndShape(sets.times, time, self._jumps)
-        )
+        self._baselines = baselines = Baselines(sets, quantity, time, self._jumps)
         self.design, self.offset, self.observed = slopes.design, slopes.offset, slopes.observed
-        self.params = _joined(slopes.params[None], self._baseline(self._jumps[:, None]))[0]
-        self.link, self.notes = self._baseline.link, slopes.notes
+        self.params = baselines.joined(slopes.params[None], baselines(self._jumps[:, None]))[0]
+        self.link, self.n_indices, self.notes = baselines.link, baselines.n_indices, slopes.notes
+        self._n_events = int(sets.event[sets.time <= time].sum())
 
     def covariance_root(self, kind: str, sample: Sample) -> Array:
-        root = self._slopes.joint_root(self._baseline.derivatives(self._jumps), kind, sample)
-        return _joined(*np.hsplit(root.T, [len(self._slopes.params)])).T
+        # Drawing its log adds half an event to a stratum's hazard, and D events have an error of
+        # sqrt(D). The strata's biases add up, while their errors average out.
+        if (n_strata := len(self._sets.parts)) > 2 + np.sqrt(self._n_events):
+            raise ModelError(
+                f"{self.design.role} has {n_strata} strata and only {self._n_events} events by the "
+                'time, too few to draw their baselines. Use method="bootstrap", or merge strata.'
+            )
+        root = self._slopes.joint_root(self._baselines.derivatives(self._jumps), kind, sample)
+        slopes, baselines = np.hsplit(root.T, [len(self._slopes.params)])
+        return self._baselines.joined(slopes, baselines, is_change=True).T
 
     def refitter(self) -> Refitter:
         slopes = self._slopes.refitter()
-        return _CoxRefitter(slopes, self._sets, self._baseline, self.design.matrix, self.offset)
+        return _CoxRefitter(slopes, self._sets, self._baselines, self.design.matrix, self.offset)
 
 
 class CoxFit(Fit):
     """The `Fit` of statsmodels' PHReg."""
 
     quantities = ("survival", "rmst")
+
+    def read_formula(self) -> Formula:
+        formula, fitted = super().read_formula(), self.fit.model
+        if fitted.strata is None or fitted.surv.nstrat_orig == 1:
+            return formula
+        if fitted.surv.nstrat_orig > _MOST_STRATA:
+            raise ModelError(
+                f"{self.role} has {fitted.surv.nstrat_orig} strata, and the effects need a baseline "
+                f"hazard for each. At most {_MOST_STRATA} are supported. Merge them, or leave them "
+                "out and pass them as cluster."
+            )
+        return add_strata(formula, fitted.strata)
 
     def read_covariance(self) -> Covariance:
         # Before statsmodels 0.15, only the model kept them.
@@ -141,19 +159,18 @@ class CoxFit(Fit):
         assert use.time is not None
         time, event = (np.asarray(v, dtype=float)[rows] for v in (fitted.endog, fitted.status))
         entry = None if fitted.entry is None else np.asarray(fitted.entry, dtype=float)[rows]
-        is_efron = fitted.ties == "efron"
-        sets = RiskSets(np.unique(time[event == 1]), time, event, entry, is_efron=is_efron)
+        design = self.formula.design.take(rows)
+        strata, labels = read_strata(design)
+        sets = RiskSets(time, event, event == 1, entry, strata, is_efron=fitted.ties == "efron")
         slopes = _Slopes(
-            self.formula.design.take(rows),
+            design,
             sets,
             np.nan_to_num(np.asarray(self.fit.params)[self.formula.order]),
             sample,
             offset=self.read_offset()[rows],
             is_refit=self.loses_rows(rows),
         )
-        notes = _check_time(use.time, sets)
-        if entry is not None:
-            notes += _check_entry(use.time, sets, entry)
+        notes = check_follow_up(use.time, sets, entry, labels)
         model = _CoxModel(slopes, sets, use.quantity, use.time)
         model.notes += notes
         model.units = (
@@ -165,11 +182,6 @@ class CoxFit(Fit):
 
     def _check_supported(self) -> None:
         fitted = self.fit.model
-        if fitted.strata is not None and fitted.surv.nstrat_orig > 1:
-            raise ModelError(
-                f"{self.role} is a Cox model with strata, which is not supported. Put the "
-                "stratifying variable in the formula, or analyse each stratum on its own."
-            )
         if getattr(self.fit, "regularized", False):
             raise ModelError(f"{self.role} is a regularized fit. Fit it with .fit().")
         if not np.isin(fitted.status, (0, 1)).all():
@@ -177,45 +189,3 @@ class CoxFit(Fit):
                 f"The status of {self.role} holds {listing(np.unique(fitted.status).tolist())}, "
                 "and statsmodels takes only 1 for an event. Recode it as 0 and 1, and fit again."
             )
-
-
-def _check_time(time: float, sets: RiskSets) -> tuple[str, ...]:
-    """Raise if the data say nothing of the curve up to `time`, and note if they say little."""
-    first, last = sets.times[0], sets.time.max()
-    if time > last:
-        raise ArgumentError(
-            f"time={time:g} is past the end of the follow-up, {last:g}, where a Cox model has no "
-            "baseline hazard. Pass an earlier time, or extrapolate with pymediate.models.survreg."
-        )
-    if time <= first:
-        raise ArgumentError(
-            f"time={time:g} is not after the first event, at {first:g}, so the data say next "
-            "to nothing of the hazard up to it. Pass a later time."
-        )
-    n_events, n_left = int(sets.event[sets.time <= time].sum()), int((sets.time >= time).sum())
-    if min(n_events, n_left) >= _FEW_EVENTS:
-        return ()
-    return (
-        f"Few rows inform the baseline hazard at time {time:g} (events by then: {n_events}; rows "
-        f"still followed: {n_left}), so the intervals may be unreliable.",
-    )
-
-
-def _check_entry(time: float, sets: RiskSets, entry: Array) -> tuple[str, ...]:
-    """Raise if nobody is followed for a while before `time`, and note what late entry means."""
-    order = np.argsort(entry)
-    starts, ends = entry[order][1:], np.maximum.accumulate(sets.time[order])[:-1]
-    if len(gaps := np.flatnonzero((starts > ends) & (ends < time))):
-        raise DataError(
-            f"No row is at risk between {ends[gaps[0]]:g} and {starts[gaps[0]]:g}, so the hazard "
-            "there is unknown. Pass an earlier time, or leave out the rows that end before the gap."
-        )
-    notes = []
-    if entry.min() > 0:
-        notes.append(f"The effects are given survival to the earliest entry, {entry.min():g}.")
-    if np.isin(entry, sets.times).any():
-        notes.append(
-            "Rows that enter at the time of an event count as at risk of it, as in statsmodels. "
-            "R's coxph leaves them out."
-        )
-    return tuple(notes)

@@ -48,6 +48,33 @@ hazards_cox <- function(fit, data, time) {
   )
 }
 
+# The effects through `mb`, from each row's curve in its own stratum, which may follow `t` or `mb`.
+hazards_strata <- function(fit, data, time) {
+  curves <- function(rows, se = FALSE) {
+    all <- survival::survfit(fit, newdata = rows, se.fit = se)
+    row <- rep(seq_len(nrow(rows)), all$strata)
+    sapply(split(seq_along(row), row), function(at) {
+      at <- at[all$time[at] <= time]
+      last <- max(at)
+      area <- sum(diff(c(0, all$time[at], time)) * c(1, all$surv[at]))
+      c(all$surv[last], area, if (se) all$surv[last] * all$std.err[last])
+    })
+  }
+  mediator <- glm(mb ~ t + x, binomial, data, control = glm.control(epsilon = 1e-14))
+  at <- lapply(0:1, function(arm) lapply(0:1, function(k) curves(transform(data, t = arm, mb = k))))
+  effects <- function(k) {
+    y <- outer(1:2, 0:1, Vectorize(function(arm, governing) {
+      share <- predict(mediator, transform(data, t = governing), type = "response")
+      mean(share * at[[arm]][[2]][k, ] + (1 - share) * at[[arm]][[1]][k, ])
+    }))
+    c(y[, 2] - y[, 1], y[2, ] - y[1, ], y[2, 2] - y[1, 1])
+  }
+  list(
+    coefficients = coef(fit), model = vcov(fit), HC0 = crossprod(residuals(fit, "dfbeta")),
+    survival_se = curves(data[1:5, ], se = TRUE)[3, ], survival = effects(1), rmst = effects(2)
+  )
+}
+
 hazards_aalen <- function(fit, data) {
   list(coefficients = fit$gamma, plain = fit$var.gamma, robust = fit$robvar.gamma)
 }

@@ -111,7 +111,8 @@ class Level:
 
     def derivatives(self, jumps: Array) -> Array:
         """Return derivatives[time, parameter] with respect to one curve's jumps[time]."""
-        return (np.arange(len(jumps)) < self._count)[:, None] / jumps[: self._count].sum()
+        hazard = max(float(jumps[: self._count].sum()), _NO_HAZARD)
+        return (np.arange(len(jumps)) < self._count)[:, None] / hazard
 
 
 class LevelAndShape(Level):

@@ -13,7 +13,7 @@ class AdditiveRiskSets(RiskSets):
     """Risk sets at every time at which a row leaves, since the time in between counts too."""
 
     def __init__(self, time: Array, event: Array) -> None:
-        super().__init__(np.unique(time), time, event, None, is_efron=True)
+        super().__init__(time, event, np.ones(len(time), dtype=bool), is_efron=True)
         self.widths = np.diff(self.times, prepend=0)[:, None]
         self.rate = float(event.sum() / time.sum())
 

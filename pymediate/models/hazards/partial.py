@@ -7,6 +7,7 @@ import numpy as np
 
 from pymediate.arrays import Array
 from pymediate.design.matrix import Design
+from pymediate.design.strata import with_intercepts
 from pymediate.errors import ModelError
 from pymediate.models.hazards.risk_sets import RiskSets
 from pymediate.models.likelihood.model import LikelihoodModel
@@ -18,8 +19,8 @@ from pymediate.sampling import Sample
 class PartialSurface(Surface):
     """A surface whose rows' scores depend on each other, through the risk sets.
 
-    The first of its columns is a constant, which the baseline absorbs. It is there so that
-    whatever is constant in a resample shows as undetermined, and a penalty holds it still.
+    Its first columns are the strata's constants, which the baselines absorb. They are there so
+    that whatever is constant in a resample shows as undetermined, and a penalty holds them still.
     """
 
     scores: RiskSets
@@ -28,13 +29,15 @@ class PartialSurface(Surface):
         eta = self.rows[0] @ steps.T + self.eta.T
         residuals = self._residuals(eta, np.ascontiguousarray(weights.T, dtype=float))
         gradient: Array = residuals.T @ self.rows[0]
-        gradient[:, 0] = -steps[:, 0] * self._penalty
+        count = len(self.scores.parts)
+        gradient[:, :count] = -steps[:, :count] * self._penalty
         return gradient
 
     def information(self, step: Array, weights: Array) -> Array:
         information = self._information(self.index(step), weights.astype(float))
-        information[0], information[:, 0] = 0, 0
-        information[0, 0] = self._penalty
+        constants = np.arange(len(self.scores.parts))
+        information[constants], information[:, constants] = 0, 0
+        information[constants, constants] = self._penalty
         return information
 
     def index(self, step: Array) -> Array:
@@ -53,7 +56,7 @@ class PartialSurface(Surface):
 
 
 class PartialModel(LikelihoodModel):
-    """The coefficients of a design without a constant, and then an arbitrary intercept."""
+    """The coefficients of a design without a constant, then an arbitrary one a stratum."""
 
     def __init__(
         self,
@@ -70,15 +73,16 @@ class PartialModel(LikelihoodModel):
                 f"{design.role} has no event in the rows that are used. Check the event's coding, "
                 "and which rows have missing values."
             )
-        level = np.mean(design.matrix @ start + (0 if offset is None else offset))
+        eta = design.matrix @ start + (0 if offset is None else offset)
+        levels = np.bincount(sets.strata, eta) / np.bincount(sets.strata)
         super().__init__(
-            design.with_column("Intercept", np.ones(len(design.matrix))),
+            with_intercepts(design),
             sets,
-            np.append(start, -level)[None],
+            np.append(start, -levels)[None],
             np.empty(0),
             sample,
             offset=offset,
-            columns=[np.roll(np.arange(len(start) + 1), 1)],
+            columns=[np.roll(np.arange(len(start) + len(levels)), len(levels))],
             is_refit=is_refit,
         )
         self.observed = sets.time

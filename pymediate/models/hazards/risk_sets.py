@@ -3,6 +3,7 @@
 Rows, times and events lie along the first axis. The second holds resamples or covariates.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,26 +18,58 @@ class RiskSets(Scores):
 
     Under Efron's rule, tied events leave the risk set one after another, in an average order.
     Under Breslow's, they share it.
+
+    Attributes
+    ----------
+    times, parts
+        The times at which the rows marked by `is_listed` end, stratum after stratum, and where
+        each stratum's lie.
     """
 
     def __init__(
-        self, times: Array, time: Array, event: Array, entry: Array | None, *, is_efron: bool
+        self,
+        time: Array,
+        event: Array,
+        is_listed: Array,
+        entry: Array | None = None,
+        strata: Array | None = None,
+        *,
+        is_efron: bool,
     ) -> None:
-        self.times, self.time, self.event, self.is_efron = times, time, event, is_efron
-        last = np.searchsorted(times, time, "right") - 1
+        self.time, self.event, self.is_efron = time, event, is_efron
+        self.strata = np.zeros(len(time), dtype=int) if strata is None else strata
+        members = [self.strata == k for k in range(self.strata.max() + 1)]
+        by_stratum = [np.unique(time[rows & is_listed]) for rows in members]
+        self.times = times = np.concatenate(by_stratum)
+        self.parts = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, by_stratum)]))]
+
+        def latest(limits: Array, side: Any) -> Array:
+            positions = np.empty(len(time), dtype=int)
+            for rows, part in zip(members, self.parts, strict=True):
+                count = np.searchsorted(times[part], limits[rows], side)
+                positions[rows] = np.where(count > 0, part.start + count - 1, -1)
+            return positions
+
+        last = latest(time, "right")
         self._changes = _marks(last, len(times))
         if entry is not None:
-            self._changes -= _marks(np.searchsorted(times, entry) - 1, len(times))
+            self._changes -= _marks(latest(entry, "left"), len(times))
         self.events = _marks(np.where(event == 1, last, -1), len(times))
         self._changes_by_row, self.events_by_row = self._changes.T.tocsr(), self.events.T.tocsr()
 
     def at_risk(self, by_row: Array) -> Array:
         """Return each time's sum over the rows at risk."""
-        return np.cumsum((self._changes @ by_row)[::-1], axis=0)[::-1]
+        sums: Array = self._changes @ by_row
+        for part in self.parts:
+            np.cumsum(sums[part][::-1], axis=0, out=sums[part][::-1])
+        return sums
 
     def while_at_risk(self, by_time: Array) -> Array:
         """Return each row's sum over the times at which it is at risk."""
-        sums: Array = self._changes_by_row @ np.cumsum(by_time, axis=0)
+        running = np.empty(by_time.shape)
+        for part in self.parts:
+            np.cumsum(by_time[part], axis=0, out=running[part])
+        sums: Array = self._changes_by_row @ running
         return sums
 
     def jumps(self, counts: Array, risks: Array) -> tuple[Array, Array | None]:
