@@ -142,9 +142,7 @@ def test_missing_rows_text_and_stored_crossings_change_nothing(boot):
     messy.loc[:9, "days"] = np.nan
     fits = mediator(messy[messy["g"] != "c"]), cox("days ~ m + x", messy, strata="cell")
     found = mediate(*fits, dropobs=True, **options)
-    if boot:
-        assert_same(expected, found, 1e-3)
-    np.testing.assert_allclose(standard_errors(found), standard_errors(expected), rtol=0.4)
+    assert_same(expected, found, 1e-3)
 
 
 def test_strata_that_group_a_discrete_mediator_follow_it():

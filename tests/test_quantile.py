@@ -11,7 +11,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from pymediate import MediationError, datasets, mediate
 from pymediate.engine.plan import choose_rung
-from pymediate.models.quantile.model import LEVELS, SHARES
+from pymediate.models.quantile.model import LEVELS
 from r_reference.reference import RModel, data
 from tests.support import (
     assert_agrees,
@@ -42,10 +42,10 @@ def exact(matrix, response, level, counts=1.0):
     return -solved.eqlin.marginals, -solved.fun
 
 
-def summed(model_m, predict, frame, levels=LEVELS, shares=SHARES, back=lambda m: m):
-    """Average `predict` over the mediator's quantiles, fitted one at a time."""
-    model = model_m.model
-    fits = [exact(model.exog, model.endog, level)[0] for level in levels]
+def summed(model_m, predict, frame, back=lambda m: m, process=None):
+    """Average `predict` over the quantiles that stand for the mediator."""
+    model = problem_of(model_m, smf.ols(Y, frame).fit()).problem.mediator
+    fits, shares = process or (model.params.reshape(model.n_indices, -1), model.link.shares)
     means = [[0, 0], [0, 0]]
     for s in (0, 1):
         matrix = np.column_stack([np.ones(len(frame)), np.full(len(frame), s), frame["x"]])
@@ -107,7 +107,12 @@ def test_refits_of_the_process_are_the_linear_programs():
     counts = np.random.default_rng(0).multinomial(301, np.full(301, 1 / 301), 2)
     for row, params in zip(counts, model.refitter()(counts)[0], strict=True):
         fits = [exact(model.design.matrix, model.observed, level, row)[0] for level in LEVELS]
-        np.testing.assert_allclose(params, np.ravel(fits), atol=1e-3)
+        # Where the loss is nearly flat the coefficients are loose, but the loss itself is not.
+        residuals = model.observed - np.array([params.reshape(-1, 3), fits]) @ model.design.matrix.T
+        ours, least = (residuals * (LEVELS[:, None] - (residuals < 0))) @ row
+        assert (ours - least < 0.04 * LEVELS * (1 - LEVELS)).all()
+        errors = (params.reshape(-1, 3) - fits).T @ model.link.shares
+        assert np.abs(errors).max() < 0.01 / np.sqrt(301)
 
 
 @pytest.mark.parametrize(
@@ -138,12 +143,55 @@ def test_transformed_mediator_and_ordered_outcome():
     assert (np.abs(error) < 0.005 * standard_errors(result)).all()
 
 
+def whole_process(matrix, response):
+    """Every solution from level 0 to 1, and the stretch of levels that it holds for.
+
+    The least loss is concave in the level, and each solution's loss is a line that touches it.
+    """
+
+    def solved(level):
+        fit = exact(matrix, response, level)[0]
+        residuals = response - matrix @ fit
+        return fit, residuals.sum(), -residuals[residuals < 0].sum()
+
+    def between(first, last):
+        if first[1] - last[1] < 1e-9:
+            return []
+        level = (last[2] - first[2]) / (first[1] - last[1])
+        middle = solved(level)
+        if (first[1] - middle[1]) * level + first[2] - middle[2] < 1e-9:
+            return [(level, last[0])]
+        return between(first, middle) + between(middle, last)
+
+    first = solved(1e-6)
+    starts, fits = zip((0, first[0]), *between(first, solved(1 - 1e-6)), strict=True)
+    return np.array(fits), np.diff(starts, append=1)
+
+
 def test_the_levels_stand_for_the_whole_process():
     frame = data("quantile")
-    model_m, model_y = rq(M, frame), smf.ols("y ~ t + m + I(m**2) + x", frame).fit()
-    result, fine = plug_in(model_m, model_y, sims=100), (np.arange(1000) + 0.5) / 1000
-    whole = summed(model_m, model_y.predict, frame, fine, np.full(1000, 1e-3))
-    assert (np.abs(estimates(result) - whole) < 0.05 * standard_errors(result)).all()
+    model_m = rq(M, frame)
+    whole = whole_process(model_m.model.exog, model_m.model.endog)
+    for model_y in (
+        smf.ols(Y, frame).fit(),
+        smf.ols("y ~ t + m + I(m**2) + x", frame).fit(),
+        smf.logit("event ~ t * m + x", frame).fit(disp=0),
+    ):
+        result = plug_in(model_m, model_y, sims=60)
+        error = estimates(result) - summed(model_m, model_y.predict, frame, process=whole)
+        assert (np.abs(error) < 0.01 * standard_errors(result)).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_threshold_is_resolved_when_all_rows_of_an_arm_share_their_quantiles(seed):
+    """The process of `m ~ t` is each arm's own distribution, so shares can be counted."""
+    frame = simulate(600, seed)
+    model_y = smf.ols("y ~ t + I(1 * (m > 0.7))", frame).fit()
+    control, treated = (frame["m"] > 0.7).groupby(frame["t"]).mean()
+    result = plug_in(rq("m ~ t", frame), model_y)
+    # In each arm, the share is off by at most half the widest stretch of 1,024 levels.
+    assert abs(result.d0 / model_y.params.iloc[-1] - (treated - control)) < np.pi / 2048
+    assert abs(result.d0_sims.mean() - result.d0) < 0.5 * result.d0_sims.std()
 
 
 def test_mediator_on_sorted_rows():

@@ -43,8 +43,13 @@ def add_strata(formula: Formula, labels: Array) -> Formula:
     cells = pd.MultiIndex.from_arrays([codes for codes, _ in coded.values()] or [strata])
     is_first = ~cells.duplicated()
     factor = _Strata(
-        *(f"strata({', '.join(data)})", frozenset(data), tuple(levels.tolist()), strata),
-        *(frozenset(), None, {}),
+        f"strata({', '.join(data)})",
+        frozenset(data),
+        tuple(levels.tolist()),
+        strata,
+        frozenset(),
+        None,
+        {},
         {name: values.tolist() for name, (_, values) in coded.items()},
         cells[is_first],
         strata[is_first],
@@ -57,7 +62,7 @@ def read_strata(design: Design) -> tuple[Array, list[Any]]:
     """Return each row's stratum, and their labels. Without strata, there is one."""
     if (factor := _factor(design)) is None:
         return np.zeros(len(design.matrix), dtype=int), [None]
-    present, strata = np.unique(factor.fitted, return_inverse=True)
+    strata, present = pd.factorize(factor.fitted)
     return strata, np.array(factor.levels, dtype=object)[present].tolist()
 
 
@@ -67,7 +72,7 @@ def with_intercepts(design: Design) -> Design:
         return design.with_column("Intercept", np.ones(len(design.matrix)))
     (strata, labels), width = read_strata(design), design.matrix.shape[1]
     contrast = np.full((len(factor.levels or ()) + 1, len(labels)), np.nan)
-    contrast[np.unique(factor.fitted)] = np.eye(len(labels))
+    contrast[pd.unique(factor.fitted)] = np.eye(len(labels))
     term = Term(((factor.code, contrast),), factor.variables, slice(width, width + len(labels)))
     return replace(
         design,

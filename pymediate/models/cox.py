@@ -139,9 +139,9 @@ class CoxFit(Fit):
             return formula
         if fitted.surv.nstrat_orig > _MOST_STRATA:
             raise ModelError(
-                f"{self.role} has {fitted.surv.nstrat_orig} strata, and the effects need a baseline "
-                f"hazard for each. At most {_MOST_STRATA} are supported. Merge them, or leave them "
-                "out and pass them as cluster."
+                f"{self.role} has {fitted.surv.nstrat_orig} strata, and the effects need a "
+                f"baseline hazard for each. At most {_MOST_STRATA} are supported. Merge them, or "
+                "leave them out and pass them as cluster."
             )
         return add_strata(formula, fitted.strata)
 

@@ -10,24 +10,35 @@ from pymediate.arrays import Array, symmetric_root
 from pymediate.design.aliasing import independent_columns
 from pymediate.design.matrix import Design
 from pymediate.errors import ModelError
-from pymediate.models.base import Fit, Model, Use
+from pymediate.models.base import Fit, Model, Refitter, Use
 from pymediate.models.covariance import Covariance, check_enough_rows, residual_factor
 from pymediate.models.information import Information, free_direction
 from pymediate.models.laws import Law, Support
 from pymediate.models.links import Identity, Link
-from pymediate.models.quantile.solver import CLOSE, EXACT, Program
+from pymediate.models.quantile.solver import CLOSE, EXACT, ROUGH, Program
 from pymediate.sampling import Sample
 
-# Even in the angle of a cosine, so that they crowd into the tails, where quantiles move fastest.
-_ANGLES = np.pi * (np.arange(64) + 0.5) / 64
-LEVELS, SHARES = (1 - np.cos(_ANGLES)) / 2, np.sin(_ANGLES) / np.sin(_ANGLES).sum()
+
+def _cosine_rule(count: int) -> tuple[Array, Array]:
+    """Return levels that crowd into the tails, where quantiles move fastest, and their shares."""
+    angles = np.pi * (np.arange(count) + 0.5) / count
+    return (1 - np.cos(angles)) / 2, np.sin(angles) / np.sin(angles).sum()
+
+
+LEVELS, SHARES = _cosine_rule(64)
+_FINE_LEVELS, _FINE_SHARES = _cosine_rule(1024)
+# Rows that differ cross a threshold in the outcome model at different levels, which smooths a sum
+# over few levels. These are the indices needed with up to so many distinct rows.
+_MORE_INDICES = {8: 1024, 64: 256}
+# In rows times indices, which the engine holds at once.
+_MOST_VALUES = 2**23
 # In typical residuals: fitted values this close are equal.
 _TIED = 1e-6
 
 
 @dataclass(frozen=True)
 class QuantileProcess(Law):
-    """A mediator that equals its k-th linear index with probability `SHARES[k]`."""
+    """A mediator that equals its k-th linear index with the k-th share of its link."""
 
     support: Support = "quantiles"
 
@@ -41,9 +52,12 @@ class QuantileProcess(Law):
         return center.min(axis=0), center.max(axis=0)
 
 
+@dataclass(frozen=True)
 class _MeanOfLevels(Link):
+    shares: Array
+
     def mean(self, eta: Array) -> Array:
-        return np.tensordot(SHARES.astype(eta.dtype), eta, 1)
+        return np.tensordot(self.shares.astype(eta.dtype), eta, 1)
 
 
 class QuantileFit(Fit):
@@ -70,7 +84,9 @@ class QuantileFit(Fit):
 
 
 class _Regression(Model):
-    """Exact fits at some levels. QuantReg's own coefficients only approach one, from `start`."""
+    """Fits at some levels, from QuantReg's own coefficients, which only approach one."""
+
+    _gap, _refit_gap = EXACT, CLOSE
 
     def __init__(
         self, design: Design, observed: Array, start: Array, levels: Array, sample: Sample
@@ -89,17 +105,22 @@ class _Regression(Model):
         self._coefficients = start + self._steps(start, levels) @ self._basis.T
         self.params = self._coefficients.ravel()
 
-    def refitter(self) -> "QuantileRefitter":
-        """Return the model in the form that the bootstrap uses."""
-        programs = [Program(self._rows, self._residuals(fit)) for fit in self._coefficients]
-        return QuantileRefitter(self._rows, programs, self._levels, self._coefficients, self._basis)
+    def refitter(self) -> Refitter:
+        fits = self._programs(), self._levels, self._coefficients
+        return QuantileRefitter(self._rows, *fits, self._basis, self._refit_gap)
+
+    def _programs(self) -> list[Program]:
+        return [Program(self._rows, self._residuals(fit)) for fit in self._coefficients]
 
     def _residuals(self, coefficients: Array) -> Array:
         return (self.observed - self.design.matrix @ coefficients) / self._unit
 
     def _steps(self, start: Array, levels: Array) -> Array:
         weights = np.broadcast_to(1.0, (len(levels), len(self._rows)))
-        steps = Program(self._rows, self._residuals(start)).solve(weights, levels, EXACT)
+        program = Program(self._rows, self._residuals(start))
+        return self._checked(program.solve(weights, levels, self._gap))
+
+    def _checked(self, steps: Array) -> Array:
         if not np.isfinite(steps).all():
             raise ModelError(
                 f"The quantile regression of {self.design.role} did not converge. Rescale its "
@@ -109,16 +130,61 @@ class _Regression(Model):
 
 
 class _Process(_Regression):
-    link, law, n_indices = _MeanOfLevels(), QuantileProcess(), len(LEVELS)
-    notes = (
-        f"The mediator follows model_m refitted at {len(LEVELS)} quantiles, whatever its own q.",
-    )
+    """Fitted quantiles are jagged in the level, so each index is their mean over a stretch.
+
+    A resample smooths the jags by itself, and is refitted at `LEVELS` only.
+    """
+
+    law = QuantileProcess()
+    notes = ("The mediator follows model_m refitted at all its quantiles, whatever its own q.",)
+    _gap = _refit_gap = ROUGH
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        nearby = _FINE_LEVELS.reshape(len(LEVELS), -1)
+        weights = np.ones((nearby.shape[1], len(self._rows)))
+        pairs = zip(self._programs(), nearby, strict=True)
+        steps = self._checked(np.array([fit.solve_nearby(weights, at, ROUGH) for fit, at in pairs]))
+        fine = self._coefficients[:, None] + steps @ self._basis.T
+        count = _count_indices(self.design.matrix)
+        shares = _FINE_SHARES.reshape(count, -1, 1)
+        means = (fine.reshape(*shares.shape[:2], -1) * shares).sum(axis=1) / shares.sum(axis=1)
+        self.params, self.n_indices = means.ravel(), count
+        self.link = _MeanOfLevels(shares.sum(axis=(1, 2)))
+
+    def refitter(self) -> Refitter:
+        places = (np.arange(self.n_indices or 1) + 0.5) / (self.n_indices or 1) * len(LEVELS) - 0.5
+        blend = [np.interp(places, np.arange(len(LEVELS)), own) for own in np.eye(len(LEVELS))]
+        return _Interpolated(super().refitter(), np.transpose(blend))
 
     def covariance_root(self, kind: str, sample: Sample) -> Array:
         raise ModelError(
             "model_m is a quantile regression, and the mediator's distribution needs its extreme "
             'quantiles too, whose errors are not normal. Use method="bootstrap".'
         )
+
+
+def _count_indices(matrix: Array) -> int:
+    n_distinct = len(np.unique(matrix, axis=0))
+    wanted = (count for most, count in _MORE_INDICES.items() if n_distinct <= most)
+    return next((count for count in wanted if count * len(matrix) <= _MOST_VALUES), len(LEVELS))
+
+
+@dataclass(frozen=True)
+class _Interpolated:
+    """Takes refits at `LEVELS` to the indices, by blend[index, level]."""
+
+    refit: Refitter
+    blend: Array
+
+    @property
+    def cost(self) -> float:
+        return self.refit.cost
+
+    def __call__(self, counts: Array) -> tuple[Array, Array]:
+        fits = self.blend @ np.reshape(self.refit(counts), (2, len(counts), len(LEVELS), -1))
+        params, rivals = fits.reshape(2, len(counts), -1)
+        return params, rivals
 
 
 class _Quantile(_Regression):
@@ -175,9 +241,15 @@ class QuantileRefitter:
     """Refits every level. `basis` takes a step of its program to a change in the coefficients."""
 
     def __init__(
-        self, rows: Array, programs: list[Program], levels: Array, coefficients: Array, basis: Array
+        self,
+        rows: Array,
+        programs: list[Program],
+        levels: Array,
+        coefficients: Array,
+        basis: Array,
+        gap: float,
     ) -> None:
-        self._programs, self._levels = programs, levels
+        self._programs, self._levels, self._gap = programs, levels, gap
         self._coefficients, self._basis = coefficients, basis
         self._information = Information(rows)
 
@@ -189,8 +261,8 @@ class QuantileRefitter:
     def __call__(self, counts: Array) -> tuple[Array, Array]:
         """Return the refitted parameters and their rivals; see `Refitter`."""
         weights, rows = counts.astype(float), self._information.rows
-        fits = zip(self._programs, self._levels, strict=True)
-        steps = np.stack([fit.solve_nearby(weights, level, CLOSE) for fit, level in fits], axis=1)
+        fits = zip(self._programs, np.outer(self._levels, np.ones(len(counts))), strict=True)
+        steps = np.stack([fit.solve_nearby(weights, at, self._gap) for fit, at in fits], axis=1)
         free = free_direction(self._information.solve(counts, np.zeros_like(steps[:, 0]))[1])
         for k in np.flatnonzero(free.any(axis=1)):
             # Rounding can carry a step far along what a resample leaves undetermined.

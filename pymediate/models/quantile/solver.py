@@ -9,12 +9,14 @@ import numpy as np
 from pymediate.arrays import Array, chunks
 
 # The duality gap at which to stop, in typical residuals. One standard error costs about 1.
-EXACT, CLOSE = 1e-9, 1e-5
+EXACT, CLOSE, ROUGH = 1e-9, 1e-5, 1e-2
 _MOST_STEPS, _MOST_STEPS_IN_BAND = 200, 25
 _TO_BOUNDARY = 0.9995
 _RIDGE = 1e-13
 # In standard errors of a row's fitted value.
 _BAND = 3.5
+# Rows in a band for each column besides, which is all that an extreme level has.
+_SPARE = 12
 _BLOCK_VALUES, _MOST_STORED_PRODUCTS = 2**14, 2**22
 
 
@@ -33,20 +35,20 @@ class Program:
         target = (1 - levels[:, None]) * (weights @ self._rows)
         return self._in_blocks(slice(None), weights, target, 1 - levels, levels, gap, _MOST_STEPS)
 
-    def solve_nearby(self, weights: Array, level: float, gap: float) -> Array:
-        """As `solve`, but quicker if the steps are no larger than sampling error."""
-        rows, residuals, levels = self._rows, self._residuals, np.full(len(weights), level)
+    def solve_nearby(self, weights: Array, levels: Array, gap: float) -> Array:
+        """As `solve`, but quicker if the levels are close and the steps like sampling error."""
+        rows, residuals, level = self._rows, self._residuals, levels.mean()
         n_rows, width = rows.shape
-        size = int(2 * _BAND * np.sqrt(level * (1 - level) * width * n_rows)) + 6 * width
+        size = int(2 * _BAND * np.sqrt(level * (1 - level) * width * n_rows)) + _SPARE * width
+        size += int(2 * np.ptp(levels) * n_rows)
         if size > 0.8 * n_rows:
             return self.solve(weights, levels, gap)
         distance = np.abs(residuals) / np.linalg.norm(rows, axis=1)
         band = np.argpartition(distance, size)[:size]
         side = np.where(residuals > 0, 1.0, -1.0)
         side[band] = 0
-        target = weights @ (rows * (1 - level - (side > 0))[:, None])
-        share = np.clip(((1 - level) * n_rows - (side > 0).sum()) / size, 0.02, 0.98)
-        start = np.full(len(weights), share)
+        target = (1 - levels[:, None]) * (weights @ rows) - weights @ (rows * (side > 0)[:, None])
+        start = np.clip(((1 - levels) * n_rows - (side > 0).sum()) / size, 0.02, 0.98)
         steps = self._in_blocks(band, weights, target, start, levels, gap, _MOST_STEPS_IN_BAND)
         has_crossed = ~((residuals - steps @ rows.T) * side * weights >= 0).all(axis=1)
         if has_crossed.any():
