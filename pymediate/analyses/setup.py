@@ -112,7 +112,8 @@ def set_up(
     if pairing.is_group_level:
         model_m = GroupLevelModel(fit_m, rows_m)
     else:
-        model_m = fit_m.on_rows(rows_m, sample, Use(is_mediator=True))
+        use = Use(is_mediator=True, meets_steps=fit_y.formula.design.steps_in(name))
+        model_m = fit_m.on_rows(rows_m, sample, use)
     model_y = fit_y.on_rows(rows_y, sample, read_use(fit_y, quantity, time))
     designs = (model_m.design, model_y.design)
     arms = read_arms(designs, treat, name, control_value, treat_value, covariates)

@@ -98,6 +98,15 @@ class Design:
         """Whether some column moves with both variables."""
         return any({first, second} <= term.variables for term in self.terms)
 
+    def steps_in(self, name: str) -> bool:
+        """Whether a factor compares a variable, or takes far fewer values than it does."""
+        return any(
+            bool({"<", ">"} & set(factor.code))
+            or 2 * len(np.unique(factor.fitted, axis=0)) <= len(set(self.data[name].tolist()))
+            for factor in self.factors_of(name)
+            if not factor.is_bare
+        )
+
     def at(self, changes: Changes, rows: Rows = ALL_ROWS) -> Array:
         """Return the matrix under `changes`. Only the terms that they touch are evaluated."""
         matrix = np.array(self.matrix[rows])

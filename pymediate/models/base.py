@@ -80,11 +80,15 @@ class Model:
 
 @dataclass(frozen=True)
 class Use:
-    """What a model is for: the mediator's distribution, or a quantity of the outcome."""
+    """What a model is for: the mediator's distribution, or a quantity of the outcome.
+
+    `meets_steps` says that the outcome model has a threshold in the mediator.
+    """
 
     is_mediator: bool
     quantity: str = "mean"
     time: float | None = None
+    meets_steps: bool = False
 
 
 class Fit:
