@@ -24,6 +24,6 @@ CASES = [
     ),
     Case("jobs, quantile mediator, bootstrap", "jobs", MEDIATOR, BY_ARM, options=BOOT, sims=10),
     Case(
-        "jobs, quantile mediator, logit outcome", "jobs", MEDIATOR, AS_LOGIT, options=BOOT, sims=10
+        "jobs, quantile mediator, logit outcome", "jobs", MEDIATOR, AS_LOGIT, options=BOOT, sims=40
     ),
 ]

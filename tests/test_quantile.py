@@ -42,16 +42,16 @@ def exact(matrix, response, level, counts=1.0):
     return -solved.eqlin.marginals, -solved.fun
 
 
-def summed(model_m, predict, frame, back=lambda m: m, process=None):
-    """Average `predict` over the quantiles that stand for the mediator."""
-    model = problem_of(model_m, smf.ols(Y, frame).fit()).problem.mediator
+def summed(model_m, model_y, frame, back=lambda m: m, process=None):
+    """Average the predictions over the quantiles that stand for the mediator."""
+    model = problem_of(model_m, model_y).problem.mediator
     fits, shares = process or (model.params.reshape(model.n_indices, -1), model.link.shares)
     means = [[0, 0], [0, 0]]
     for s in (0, 1):
         matrix = np.column_stack([np.ones(len(frame)), np.full(len(frame), s), frame["x"]])
         rows = pd.concat([frame.assign(m=back(matrix @ fit)) for fit in fits], ignore_index=True)
         for t in (0, 1):
-            values = np.asarray(predict(rows.assign(t=t)))
+            values = np.asarray(model_y.predict(rows.assign(t=t)))
             by_level = values.reshape(len(fits), len(frame), *values.shape[1:]).mean(axis=1)
             means[t][s] = shares @ by_level
     return contrast(means)
@@ -130,7 +130,7 @@ def test_mediator_is_summed_over_its_levels(fit, formula):
     frame = simulate(201)
     model_m, model_y = rq(M, frame), fit(formula, frame).fit(disp=0)
     result = plug_in(model_m, model_y)
-    error = estimates(result) - summed(model_m, model_y.predict, frame)
+    error = estimates(result) - summed(model_m, model_y, frame)
     assert (np.abs(error) < 0.005 * standard_errors(result)).all()
 
 
@@ -139,7 +139,7 @@ def test_transformed_mediator_and_ordered_outcome():
     model_m = rq("np.log(m) ~ t + x", frame)
     model_y = OrderedModel.from_formula("grade ~ t + m + x", frame).fit(method="newton", disp=0)
     result = plug_in(model_m, model_y)
-    error = estimates(result) - summed(model_m, model_y.predict, frame, back=np.exp)
+    error = estimates(result) - summed(model_m, model_y, frame, back=np.exp)
     assert (np.abs(error) < 0.005 * standard_errors(result)).all()
 
 
@@ -175,10 +175,11 @@ def test_the_levels_stand_for_the_whole_process():
     for model_y in (
         smf.ols(Y, frame).fit(),
         smf.ols("y ~ t + m + I(m**2) + x", frame).fit(),
+        smf.ols("y ~ t + I(m > 0.7) + x", frame).fit(),
         smf.logit("event ~ t * m + x", frame).fit(disp=0),
     ):
         result = plug_in(model_m, model_y, sims=60)
-        error = estimates(result) - summed(model_m, model_y.predict, frame, process=whole)
+        error = estimates(result) - summed(model_m, model_y, frame, process=whole)
         assert (np.abs(error) < 0.01 * standard_errors(result)).all()
 
 

@@ -27,9 +27,7 @@ def _cosine_rule(count: int) -> tuple[Array, Array]:
 
 LEVELS, SHARES = _cosine_rule(64)
 _FINE_LEVELS, _FINE_SHARES = _cosine_rule(1024)
-# Rows that differ cross a threshold in the outcome model at different levels, which smooths a sum
-# over few levels. These are the indices needed with up to so many distinct rows.
-_MORE_INDICES = {8: 1024, 64: 256}
+_FEW_DISTINCT_ROWS = 64
 # In rows times indices, which the engine holds at once.
 _MOST_VALUES = 2**23
 # In typical residuals: fitted values this close are equal.
@@ -77,7 +75,8 @@ class QuantileFit(Fit):
         design, level = self.formula.design.take(rows), float(self.fit.q)
         start = np.asarray(self.fit.params, dtype=float)[self.formula.order]
         if use.is_mediator:
-            return _Process(design, observed[rows], start, LEVELS, sample)
+            count = _count_for_steps(design.matrix) if use.meets_steps else len(LEVELS)
+            return _Process(count, design, observed[rows], start, LEVELS, sample)
         model = _Quantile(design, observed[rows], start, np.array([level]), sample)
         model.units = f"conditional {level:g} quantile of {response.label}"
         return model
@@ -139,14 +138,13 @@ class _Process(_Regression):
     notes = ("The mediator follows model_m refitted at all its quantiles, whatever its own q.",)
     _gap = _refit_gap = ROUGH
 
-    def __init__(self, *arguments: Any) -> None:
+    def __init__(self, count: int, *arguments: Any) -> None:
         super().__init__(*arguments)
         nearby = _FINE_LEVELS.reshape(len(LEVELS), -1)
         weights = np.ones((nearby.shape[1], len(self._rows)))
         pairs = zip(self._programs(), nearby, strict=True)
         steps = self._checked(np.array([fit.solve_nearby(weights, at, ROUGH) for fit, at in pairs]))
         fine = self._coefficients[:, None] + steps @ self._basis.T
-        count = _count_indices(self.design.matrix)
         shares = _FINE_SHARES.reshape(count, -1, 1)
         means = (fine.reshape(*shares.shape[:2], -1) * shares).sum(axis=1) / shares.sum(axis=1)
         self.params, self.n_indices = means.ravel(), count
@@ -164,10 +162,12 @@ class _Process(_Regression):
         )
 
 
-def _count_indices(matrix: Array) -> int:
-    n_distinct = len(np.unique(matrix, axis=0))
-    wanted = (count for most, count in _MORE_INDICES.items() if n_distinct <= most)
-    return next((count for count in wanted if count * len(matrix) <= _MOST_VALUES), len(LEVELS))
+def _count_for_steps(matrix: Array) -> int:
+    """Return the indices that a threshold needs. Rows that differ cross it at different levels."""
+    count = len(_FINE_LEVELS) // (1 if len(np.unique(matrix, axis=0)) <= _FEW_DISTINCT_ROWS else 4)
+    while count > len(LEVELS) and count * len(matrix) > _MOST_VALUES:
+        count //= 2
+    return count
 
 
 @dataclass(frozen=True)
