@@ -66,6 +66,21 @@ class Case:
         return " + ".join([formula, *self.covariates])
 
 
+@dataclass(frozen=True)
+class Timing:
+    """Any other comparison. `ours` and `theirs` each prepare their inputs and return a call.
+
+    A call that returns a float gives the work it did, such as effective draws, and the ratio is
+    then that of the two rates.
+    """
+
+    name: str
+    ours: Callable[[], Callable[[], object]]
+    theirs: Callable[[], Callable[[], object]]
+    peer: str = "R"
+    target: float = 20
+
+
 def linear(formula: str) -> Side:
     return Side(lambda formula, data: smf.ols(formula, data).fit(), formula)
 

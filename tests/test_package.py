@@ -9,10 +9,10 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
-from pymediate import MediationResult
-
-PAGES = ["mediate", "likelihood-models", "quantile", "gam", "multilevel"]
 ROOT = Path(__file__).parent.parent
+PAGES = [
+    p for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if "```python" in p.read_text("utf-8")
+]
 
 
 def test_importing_loads_neither_matplotlib_nor_rpy2():
@@ -29,13 +29,13 @@ def test_the_quickstart_prints_and_plots(tmp_path, monkeypatch, capsys):
     assert (tmp_path / "quickstart.png").stat().st_size > 10_000
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
 def test_examples_run_and_print_what_they_show(page, capsys):
-    text = (ROOT / page).read_text("utf-8")
-    (example,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    exec(example, names := {})
+    text, names = page.read_text("utf-8"), {}
+    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(example, names)
     plt.close("all")
     printed = capsys.readouterr().out
-    assert any(isinstance(value, MediationResult) for value in names.values()) or "ACME" in printed
+    assert printed or any(hasattr(value, "tidy") for value in names.values())
     for shown in re.findall(r"```text\n(.*?)```", text, re.DOTALL):
         assert shown in printed

@@ -124,8 +124,8 @@ def set_up(
     models = [
         GroupLevelModel(fit, rows)
         if pairing.is_group_level
-        else fit.on_rows(rows, sample, Use(True))
-        for fit, rows in zip(fits_m, rows_m, strict=True)
+        else fit.on_rows(rows, sample, Use(True, meets_steps=fit_y.formula.design.steps_in(name)))
+        for name, fit, rows in zip(names, fits_m, rows_m, strict=True)
     ]
     outcome = fit_y.on_rows(rows_y, sample, read_use(fit_y, quantity, time))
     check_scale(outcome, scale)
