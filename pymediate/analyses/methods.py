@@ -1,12 +1,14 @@
 """Run a method of inference on a checked problem."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from pymediate.analyses.multilevel import check_bootstrap
 from pymediate.analyses.setup import Setup
 from pymediate.arrays import Array
+from pymediate.engine.conditional import Layout, curved_models, plan_conditional
 from pymediate.engine.plan import plan_means
 from pymediate.inference.base import Draws, Plan, Planner
 from pymediate.inference.blocks import Runner
@@ -30,12 +32,18 @@ class Inference:
     def resample(self, *, with_jackknife: bool) -> Draws:
         """Return the means on bootstrap resamples."""
         problem = self.setup.problem
-        refitters = {m.design.role: m.refitter() for m in (problem.mediator, problem.outcome)}
         if self.setup.levels is not None:
-            check_bootstrap(problem, population=self.population)
+            check_bootstrap(population=self.population)
+        refitters = {m.design.role: m.refitter() for m in (problem.mediator, problem.outcome)}
+        planner: Planner = self._plan
+        params = problem.params
+        if curved := curved_models(problem):
+            refitters |= {m.design.role: m.refitter(with_roots=True) for m in curved}
+            layout = Layout.of(problem, curved)
+            planner, params = partial(plan_conditional, planner, layout), layout.fitted
         return bootstrap(
-            self._plan,
-            problem.params,
+            planner,
+            params,
             refitters,
             self.setup.uncertainty.sample,
             self.sims,

@@ -10,14 +10,11 @@ import numpy as np
 from pymediate.analyses.alignment import Pairing
 from pymediate.analyses.uncertainty import FEW_CLUSTERS, Uncertainty, read_uncertainty
 from pymediate.arrays import Array
-from pymediate.engine.affine import affine_rung
 from pymediate.engine.groups import plan_by_group
-from pymediate.engine.problem import Problem
 from pymediate.errors import ArgumentError, ModelError, suggestion
 from pymediate.inference.base import Draws, Planner
 from pymediate.inference.quasi_bayes import group_sampling_error
 from pymediate.models.covariance import Covariance
-from pymediate.models.links import Identity
 from pymediate.models.mixed.model import Grouping, MixedFit
 from pymediate.sampling import is_within
 
@@ -101,19 +98,12 @@ def read_levels(
     return Levels(reported, sampled), Uncertainty(covariances, sample, pairing.notes)
 
 
-def check_bootstrap(problem: Problem, *, population: bool) -> None:
+def check_bootstrap(*, population: bool) -> None:
     """Raise if resampling groups would not give the uncertainty of these effects."""
     if not population:
         raise ArgumentError(
             'target="sample" conditions on these groups, and a bootstrap resamples them. Use '
             'method="quasi-bayes", or target="population".'
-        )
-    is_linear = isinstance(problem.outcome.link, Identity) and affine_rung(problem) is not None
-    if problem.is_mixed[0] and not is_linear:
-        raise ModelError(
-            "The bootstrap puts each group at its predicted coefficients, which vary less than "
-            "the true ones. That biases the effects when model_m is mixed and model_y is not "
-            'linear in the mediator. Use method="quasi-bayes", which draws them.'
         )
 
 

@@ -1,20 +1,23 @@
 """Binomial and Poisson mixed models, as the mixedlm package fits them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from pymediate.arrays import Array, symmetric_root
+from pymediate.arrays import Array, triangular_root
 from pymediate.design.aliasing import independent_columns
 from pymediate.design.formula import Formula, build_formula
 from pymediate.design.random_terms import add_random_columns
 from pymediate.errors import ModelError
 from pymediate.models import links
-from pymediate.models.base import Model, Refitter, Use
+from pymediate.models.base import Model, Use
 from pymediate.models.glm import families
 from pymediate.models.glm.newton import Likelihood
+from pymediate.models.mixed import search
+from pymediate.models.mixed.laplace import LaplaceRefitter
 from pymediate.models.mixed.model import Grouping, MixedFit, MixedModel
 from pymediate.sampling import Sample
 
@@ -29,6 +32,8 @@ _LINKS = {
 }
 # A standard error of the linear predictor that only an infinite coefficient gives.
 _SEPARATED = 30
+# In deviance. Differences stand in for some derivatives, so less would be lost in rounding.
+_FIT_TOLERANCE = 1e-7
 
 
 def is_mixedlm_fit(fit: object) -> bool:
@@ -41,8 +46,10 @@ class GeneralizedMixedFit(MixedFit):
 
     Attributes
     ----------
-    departures, spread
-        The conditional modes as [group, random column], and a root of their covariance.
+    modes, random_covariance, is_free
+        The conditional modes as [group, term], the terms' covariance, and its free entries.
+    change
+        Takes coefficients of mixedlm's random terms to those of `random_columns`.
     """
 
     def __init__(self, fit: Any, role: str) -> None:
@@ -59,33 +66,36 @@ class GeneralizedMixedFit(MixedFit):
             )
         self.n_fixed = design.matrix.shape[1]
         self.coefficients = self._restate(design.matrix, matrices.X) @ fit.beta
-        columns, departures, spreads, start = [], [], [], 0
-        covariances = fit.VarCorr().groups.values()
-        for term, own, given in zip(fit.formula.random, structures, covariances, strict=True):
+        columns, modes, changes, start = [], [], [], 0
+        for term, own in zip(fit.formula.random, structures, strict=True):
             block = slice(start, start := start + own.n_levels * own.n_terms)
             z = matrices.Z[:, block] @ np.tile(np.eye(own.n_terms), (own.n_levels, 1))
             random = self._build(term.expr, term.has_intercept).design
-            change = self._restate(random.matrix, z)
+            changes.append(self._restate(random.matrix, z))
             self.formula, positions = add_random_columns(
                 self.formula, list(random.column_names), random.matrix
             )
-            modes = fit.u[block].reshape(own.n_levels, -1)
-            departures.append(modes[own.level_indices[self.grouping.first_rows]] @ change.T)
-            spreads.append(change @ symmetric_root(np.atleast_2d(given.cov)))
+            by_level = fit.u[block].reshape(own.n_levels, -1)
+            modes.append(by_level[own.level_indices[self.grouping.first_rows]])
             columns.append(positions)
         self.random_columns = np.concatenate(columns)
-        self.departures, self.spread = np.hstack(departures), block_diag(*spreads)
+        self.modes, self.change = np.hstack(modes), block_diag(*changes)
+        self.random_covariance = block_diag(*(given.cov for given in fit.VarCorr().groups.values()))
+        self.is_free = block_diag(*(np.eye(own.n_terms) + own.correlated for own in structures)) > 0
+
+    @property
+    def can_refit(self) -> bool:
+        """Whether the fit maximized the likelihood that `LaplaceRefitter` does."""
+        structures = self.fit.matrices.random_structures
+        return self.fit.nAGQ == 1 and all(own.cov_type == "us" for own in structures)
 
     def read_formula(self) -> Formula:
         fixed = self.fit.formula.fixed
         return self._build(fixed.terms, fixed.has_intercept)
 
     def on_rows(self, rows: Array, sample: Sample, use: Use) -> Model:
-        if self.loses_rows(rows):
-            raise ModelError(
-                f"dropobs cannot refit {self.role}, a binomial or Poisson mixed model. Drop the "
-                "incomplete rows from the data, and fit both models on the rest."
-            )
+        if self.loses_rows(rows) and not self.can_refit:
+            raise _cannot_refit(self.role, "Drop the incomplete rows from the data")
         return GeneralizedMixedModel(self, rows, use)
 
     def _build(self, terms: Any, has_intercept: bool) -> Formula:
@@ -114,7 +124,7 @@ class GeneralizedMixedFit(MixedFit):
 
 
 class GeneralizedMixedModel(MixedModel):
-    """A `glmer` on its own rows, in the order of the analysis."""
+    """A `glmer` on the rows of an analysis, at the maximum of its likelihood."""
 
     def __init__(self, fit: GeneralizedMixedFit, rows: Array, use: Use) -> None:
         result, label = fit.fit, fit.formula.response.label
@@ -125,43 +135,98 @@ class GeneralizedMixedModel(MixedModel):
         self.law = family.law(self.link, self.observed)
         self.is_probability = family.support == "binary"
         self.units = f"probability that {label} is 1" if self.is_probability else f"mean of {label}"
-        coefficients = np.pad(fit.coefficients, (0, matrix.shape[1] - fit.n_fixed))
-        z = matrix[:, self.random_columns]
+        likelihood, self._can_refit = Likelihood(family, self.link, self.observed), fit.can_refit
+        refitter = self._summarize(fit, rows, likelihood, use)
+        point, modes = self._maximum(refitter, fit, needs_refit=fit.loses_rows(rows))
+        self._refitter = refitter.starting_at(point, modes)
+        coefficients, departures = refitter.coefficients(point[None])[0], modes[:, 0].T
         eta = matrix @ coefficients + self.offset
-        eta += (z * fit.departures[self.grouping.codes]).sum(axis=1)
-        likelihood = Likelihood(family, self.link, self.observed)
+        eta += (refitter.z * departures[self.grouping.codes]).sum(axis=1)
         weights = likelihood.derivatives(eta)[1]
         if not (weights > 0).all():
             raise _separated(fit.role)
-        roots = self._conditional_roots(weights, fit.spread)
-        departures = fit.departures + self._mode_to_mean(likelihood, eta, roots)
+        spread = search.root_of(point[None, refitter.x.shape[1] :], refitter.free)[0]
+        roots = self.conditional_roots = self._conditional_roots(weights, refitter.z_basis @ spread)
+        departures = (departures + self._mode_to_mean(eta, roots)) @ refitter.z_basis.T
         extras = [0.0] * use.is_mediator
         self.params = np.concatenate([coefficients, extras, departures.T.ravel()])
-        columns, root = independent_columns(self.design, np.arange(fit.n_fixed))
-        basis = np.zeros((len(coefficients), len(columns)))
-        basis[columns] = np.linalg.inv(root)
-        self._set_root(basis, weights, roots, extras)
-        errors = np.linalg.norm(matrix @ self._root[: len(basis), : len(root)].toarray(), axis=1)
+        self._set_root(refitter.basis, weights, roots, extras)
+        width = refitter.x.shape[1]
+        errors = np.linalg.norm(matrix @ self._root[: matrix.shape[1], :width].toarray(), axis=1)
         is_bounded = isinstance(self.link, links.Identity | links.Power)
         if not (np.isfinite(self.params).all() and (is_bounded or errors.max() < _SEPARATED)):
             raise _separated(fit.role)
 
-    def refitter(self) -> Refitter:
-        raise ModelError(
-            f"{self.design.role} is a binomial or Poisson mixed model, which the bootstrap does "
-            'not refit. Use method="quasi-bayes".'
+    def refitter(self, *, with_roots: bool = False) -> LaplaceRefitter:
+        """Return the model in the form that the bootstrap uses; see `MixedModel`."""
+        if not self._can_refit:
+            raise _cannot_refit(self.design.role, 'Use method="quasi-bayes"')
+        return replace(self._refitter, with_roots=with_roots)
+
+    def _summarize(
+        self, fit: GeneralizedMixedFit, rows: Array, likelihood: Likelihood, use: Use
+    ) -> LaplaceRefitter:
+        """Return the refitter that starts at the user's fit."""
+        matrix, codes = self.design.matrix, self.grouping.codes
+        origin = np.pad(fit.coefficients, (0, matrix.shape[1] - fit.n_fixed))
+        modes = fit.modes[fit.grouping.codes[rows][self.grouping.first_rows]]
+        fixed, z = matrix @ origin + self.offset, matrix[:, self.random_columns] @ fit.change
+        eta = fixed + (z * modes[codes]).sum(axis=1)
+        weights = likelihood.derivatives(eta)[1]
+        columns = independent_columns(self.design, np.arange(fit.n_fixed))[0]
+        if not (weights > 0).all():
+            raise _separated(fit.role)
+        # Only these links leave the linear predictor in the units of the response.
+        unit = np.abs(eta).mean() if isinstance(self.link, links.Identity | links.Power) else 1.0
+        basis = np.zeros((len(origin), len(columns)))
+        root = triangular_root(matrix[:, columns], weights / weights.sum())
+        basis[columns] = unit * np.linalg.inv(root)
+        scale = np.sqrt(np.mean(z**2, axis=0)) / unit
+        scale[scale == 0] = 1
+        free = np.nonzero(np.tril(fit.is_free))
+        theta = search.free_entries(fit.random_covariance * np.outer(scale, scale), free)
+        return LaplaceRefitter(
+            likelihood,
+            self.grouping,
+            matrix @ basis,
+            z / scale,
+            fixed,
+            free,
+            np.append(np.zeros(len(columns)), theta),
+            (modes * scale).T[:, None],
+            basis @ np.linalg.lstsq(matrix @ basis, matrix @ origin, rcond=None)[0],
+            basis,
+            fit.change / scale,
+            use.is_mediator,
         )
 
-    def _mode_to_mean(self, likelihood: Likelihood, eta: Array, roots: Array) -> Array:
-        """Return the first-order distance from each group's conditional mode to its mean.
+    def _maximum(
+        self, refitter: LaplaceRefitter, fit: GeneralizedMixedFit, *, needs_refit: bool
+    ) -> tuple[Array, Array]:
+        """Return the best point and the modes there: the user's, unless they fall short."""
+        given = refitter.start, refitter.modes
+        if not fit.can_refit:
+            return given
+        counts = np.ones((1, len(self.grouping.labels)))
+        (point,), found = refitter.starting_at(*given).solve(counts, _FIT_TOLERANCE)
+        if not np.isfinite(point).all():
+            if needs_refit:
+                raise ModelError(
+                    f"{fit.role} did not converge on the rows that the models share. Drop the "
+                    "incomplete rows from the data, and fit both models on the rest."
+                )
+            return given
+        if not needs_refit:
+            shortfall = refitter.deviance(refitter.start) - refitter.deviance(point)
+            if not shortfall > search.CONVERGED:
+                return given
+            self.notes = (search.stopped_short(fit.role, shortfall),)
+        return point, found.departures
 
-        Normal draws about the mode would overstate a count or a rare event, however many groups.
-        """
-        low, middle, high = (likelihood.derivatives(eta + h)[0] for h in (-1e-3, 0, 1e-3))
-        third = (low - 2 * middle + high) / 1e-6
-        z, covariances = self.design.matrix[:, self.random_columns], roots @ roots.swapaxes(1, 2)
-        variances = np.einsum("ij,ijk,ik->i", z, covariances[self.grouping.codes], z)
-        return (covariances @ self.grouping.products(z, (third * variances / 2)[:, None]))[..., 0]
+    def _mode_to_mean(self, eta: Array, roots: Array) -> Array:
+        own = np.linalg.pinv(self._refitter.z_basis) @ roots
+        covariance = (own @ own.swapaxes(1, 2)).transpose(1, 2, 0)[:, :, None]
+        return self._refitter.mode_to_mean(eta[:, None], covariance)[:, 0].T
 
 
 def _in_patsy(term: Any) -> str:
@@ -172,6 +237,13 @@ def _in_patsy(term: Any) -> str:
     if hasattr(term, "exponent"):
         return f"I({_in_patsy(term.name)} ** {term.exponent})"
     return _in_patsy(term.name) if hasattr(term, "name") else ""
+
+
+def _cannot_refit(role: str, remedy: str) -> ModelError:
+    return ModelError(
+        f"{role} cannot be refitted, as it has a structured covariance or an nAGQ other than 1. "
+        f"{remedy}, or fit it with the defaults."
+    )
 
 
 def _separated(role: str) -> ModelError:

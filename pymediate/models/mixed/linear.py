@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from pymediate.arrays import Array, triangular_root
+from pymediate.arrays import Array
 from pymediate.design.aliasing import independent_columns
 from pymediate.design.random_terms import add_random_columns
 from pymediate.errors import ModelError
@@ -14,13 +14,10 @@ from pymediate.models.base import Model, Use
 from pymediate.models.covariance import check_enough_rows
 from pymediate.models.glm.families import Gaussian
 from pymediate.models.links import Identity
+from pymediate.models.mixed import search
 from pymediate.models.mixed.model import Grouping, MixedFit, MixedModel
 from pymediate.models.mixed.reml import LinearMixedRefitter
 from pymediate.sampling import Sample
-
-# In deviance: how far short of the maximum a fit may be without a note.
-_CONVERGED = 0.01
-_LEAST_START = 0.05
 
 
 class LinearMixedFit(MixedFit):
@@ -110,34 +107,31 @@ class LinearMixedModel(MixedModel):
         self.law = Gaussian().law(self.link, self.observed)
         refitter = self._summarize(fit, sample, use)
         totals = refitter.totals(np.ones((1, len(self.grouping.labels))))
-        given, is_diagonal = refitter.start, refitter.free[0] == refitter.free[1]
-        refitter = replace(refitter, start=_off_the_boundary(given, is_diagonal))
-        theta = refitter.solve(totals, 1e-9)
+        given = refitter.start
+        refitter = replace(refitter, start=search.off_the_boundary(given, refitter.free))
+        theta = refitter.solve(totals, search.FIT_TOLERANCE)
         best = refitter.evaluate(theta, totals)
         shortfall = (refitter.evaluate(given[None], totals).deviance - best.deviance).item()
-        if not shortfall > -_CONVERGED:
+        if not shortfall > -search.CONVERGED:
             raise ModelError(
                 f"{fit.role} did not converge: its likelihood has no clear maximum. Use fewer "
                 "random terms, and check that its response varies within groups."
             )
-        if shortfall > _CONVERGED and not fit.loses_rows(rows):
-            self.notes = (
-                f"The fit of {fit.role} stopped {shortfall / 2:.2g} short of its greatest "
-                "log-likelihood. The effects use the estimates at that maximum.",
-            )
-        self._refitter = replace(refitter, start=_off_the_boundary(theta[0], is_diagonal))
+        if shortfall > search.CONVERGED and not fit.loses_rows(rows):
+            self.notes = (search.stopped_short(fit.role, shortfall),)
+        self._refitter = replace(refitter, start=search.off_the_boundary(theta[0], refitter.free))
         self.params, variance = refitter.params(best)[0], best.variance.item()
         weights = np.full(len(rows), 1 / variance)
-        spread = refitter.root(theta)[0] * variance**0.5 / refitter.z_scale[:, None]
-        roots = self._conditional_roots(weights, spread)
+        spread = best.root[0] * variance**0.5 / refitter.z_scale[:, None]
+        roots = self.conditional_roots = self._conditional_roots(weights, spread)
         z = self.design.matrix[:, self.random_columns]
         absorbed = np.sum(self.grouping.products(z, z) * (roots @ roots.swapaxes(1, 2))) / variance
         df = max(totals.df.item() - absorbed, 1)
         self._set_root(refitter.basis, weights, roots, [(2 / df) ** 0.5] * use.is_mediator)
 
-    def refitter(self) -> LinearMixedRefitter:
-        """Return the model in the form that the bootstrap uses."""
-        return self._refitter
+    def refitter(self, *, with_roots: bool = False) -> LinearMixedRefitter:
+        """Return the model in the form that the bootstrap uses; see `MixedModel`."""
+        return replace(self._refitter, with_roots=with_roots)
 
     def _summarize(self, fit: LinearMixedFit, sample: Sample, use: Use) -> LinearMixedRefitter:
         matrix, grouping = self.design.matrix, self.grouping
@@ -158,7 +152,6 @@ class LinearMixedModel(MixedModel):
         x = np.column_stack([x, self.observed - matrix @ origin])
         free = np.nonzero(np.tril(fit.is_free))
         scaled = np.nan_to_num(fit.relative_covariance) * np.outer(z_scale, z_scale)
-        values, vectors = np.linalg.eigh(scaled)
         return LinearMixedRefitter(
             grouping.products(z, z),
             grouping.products(z, x),
@@ -166,14 +159,10 @@ class LinearMixedModel(MixedModel):
             np.bincount(grouping.codes),
             grouping.first_rows,
             free,
-            triangular_root((vectors * np.sqrt(np.maximum(values, 1e-12))).T).T[free],
+            search.free_entries(scaled, free),
             bool(fit.fit.reml),
             origin,
             basis,
             z_scale,
             use.is_mediator,
         )
-
-
-def _off_the_boundary(theta: Array, is_diagonal: Array) -> Array:
-    return np.where(is_diagonal & (np.abs(theta) < _LEAST_START), _LEAST_START, theta)

@@ -1,6 +1,7 @@
 """What linear and generalized mixed models share: groups, and the joint law of coefficients."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 
 from pymediate.arrays import Array
 from pymediate.errors import DataError
-from pymediate.models.base import Fit, Model
+from pymediate.models.base import Fit, Model, Refitter
 from pymediate.models.covariance import Covariance
 from pymediate.sampling import Sample, group_sums
 
@@ -37,7 +38,7 @@ class Grouping:
         """Keep some of the rows, and the groups that they are in."""
         return Grouping.read(self.name, self.labels[self.codes[rows]])
 
-    @property
+    @cached_property
     def first_rows(self) -> Array:
         """One row of each group."""
         return np.unique(self.codes, return_index=True)[1]
@@ -63,16 +64,24 @@ class MixedModel(Model):
     ----------
     random_columns
         The columns of `design` whose coefficients vary by group.
+    conditional_roots
+        Roots of each group's covariance given its data and the fixed coefficients, as
+        [group, random column, term].
     """
 
     grouping: Grouping
     random_columns: Array
+    conditional_roots: Array
     _root: Any
 
     @property
     def n_departures(self) -> int:
         """How many of `params` belong to single groups."""
         return len(self.random_columns) * len(self.grouping.labels)
+
+    def refitter(self, *, with_roots: bool = False) -> Refitter:
+        """Return the `Refitter`, whose parameters may end with roots[random column, term, group]."""
+        raise NotImplementedError
 
     def covariance_root(self, kind: str, sample: Sample) -> Array:
         """Return a sparse L with LL' the joint covariance of `params`."""
@@ -99,8 +108,8 @@ class MixedModel(Model):
         information = (x.T * weights) @ x - flat.T @ flat
         fixed = np.linalg.inv(np.linalg.cholesky(information)).T
         following = -(roots @ cross @ fixed).swapaxes(0, 1).reshape(len(flat), -1)
-        size = range(z.shape[1])
-        own = sparse.bmat([[sparse.diags(roots[:, j, k]) for k in size] for j in size])
+        size, terms = map(range, roots.shape[1:])
+        own = sparse.bmat([[sparse.diags(roots[:, j, k]) for k in terms] for j in size])
         shared = np.vstack([basis @ fixed, np.zeros((len(extras), len(fixed))), following])
         apart = sparse.block_diag([sparse.diags([0.0] * len(basis) + extras), own], format="csc")
         self._root = sparse.hstack([sparse.csc_matrix(shared), apart[:, len(basis) :]], "csr")

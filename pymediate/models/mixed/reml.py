@@ -1,8 +1,7 @@
 """Fit a linear mixed model to many resamples at once, from each group's cross-products.
 
-The fixed coefficients and the residual variance are profiled out, which leaves the free entries
-of a triangular root of the random coefficients' relative covariance. A variance of zero is an
-ordinary point on that scale. Small matrices lie along the first two axes, as [j, k, fit, group].
+The fixed coefficients and the residual variance are profiled out, which leaves the root of the
+random coefficients' relative covariance. Small matrices lie as [j, k, fit, group].
 """
 
 from dataclasses import dataclass
@@ -12,22 +11,25 @@ from typing import NamedTuple
 import numpy as np
 
 from pymediate.arrays import Array
+from pymediate.models.mixed import search, small
 
-_MOST_STEPS, _MOST_HALVINGS = 60, 25
 _NULL = 1e-10
-# In deviance: the gain of a last step, which is still taken.
-_RESAMPLE_TOLERANCE = 1e-3
 
 
 class Solution(NamedTuple):
-    """Minus twice the log-likelihood with its derivatives, and the estimates, for each fit."""
+    """Minus twice the log-likelihood, and the estimates, for each fit.
+
+    `inverse` is each group's conditional covariance in units of `root`, and `shrink` the same in
+    units of z. Both are relative to `variance`. `covariance` is that of the fixed coefficients.
+    """
 
     deviance: Array
-    gradient: Array
-    hessian: Array
-    coefficients: Array
+    residual: Array
     variance: Array
-    departures: Array
+    covariance: Array
+    root: Array
+    inverse: Array
+    shrink: Array
 
 
 class _Totals(NamedTuple):
@@ -55,6 +57,8 @@ class LinearMixedRefitter:
         The rows and columns of the root's free entries.
     origin, basis, z_scale
         Take coefficients back to those of the design.
+    with_roots
+        Whether the parameters end with each group's conditional root.
     """
 
     zz: Array
@@ -62,13 +66,14 @@ class LinearMixedRefitter:
     xx: Array
     sizes: Array
     first_rows: Array
-    free: tuple[Array, ...]
+    free: search.Free
     start: Array
     is_reml: bool
     origin: Array
     basis: Array
     z_scale: Array
     is_mediator: bool
+    with_roots: bool = False
 
     @property
     def cost(self) -> float:
@@ -78,7 +83,7 @@ class LinearMixedRefitter:
     def __call__(self, counts: Array) -> tuple[Array, Array]:
         """Refit once for each row of `counts`; see `Refitter`."""
         totals = self.totals(counts[:, self.first_rows].astype(float))
-        params = self.params(self.evaluate(self.solve(totals, _RESAMPLE_TOLERANCE), totals))
+        params = self.params(self.evaluate(self.solve(totals, search.RESAMPLE_TOLERANCE), totals))
         rivals = params.copy()
         shift = totals.null[:, :-1, :-1] @ np.cos(np.arange(1, self.basis.shape[1] + 1))
         rivals[:, : len(self.basis)] += shift @ self.basis.T * self.xx[:, -1, -1].sum() ** 0.5
@@ -86,12 +91,16 @@ class LinearMixedRefitter:
 
     def params(self, solution: Solution) -> Array:
         """Return the estimates in the order of `MixedModel.params`."""
-        departures = (solution.departures / self.z_scale[:, None, None]).swapaxes(0, 1)
+        parts = [small.apply(solution.shrink, solution.residual @ self.zx.transpose(1, 2, 0))]
+        parts[0] /= self.z_scale[:, None, None]
+        if self.with_roots:
+            spread = solution.root * solution.variance[:, None, None] ** 0.5 / self.z_scale[:, None]
+            parts.append(small.times(small.by_fit(spread), small.cholesky(solution.inverse)))
         return np.hstack(
             [
-                self.origin + solution.coefficients @ self.basis.T,
+                self.origin - solution.residual[:, :-1] @ self.basis.T,
                 np.log(solution.variance)[:, None][:, : int(self.is_mediator)],
-                departures.reshape(len(departures), -1),
+                *map(small.flatten, parts),
             ]
         )
 
@@ -104,139 +113,70 @@ class LinearMixedRefitter:
         df = counts @ self.sizes - self.is_reml * (values >= _NULL).sum(axis=1)
         return _Totals(counts, gram, null, df)
 
-    def root(self, theta: Array) -> Array:
-        """Return root[fit, j, k] from its free entries."""
-        root = np.zeros((len(theta), *self.zz.shape[1:]))
-        root[:, self.free[0], self.free[1]] = theta
-        return root
-
     def solve(self, totals: _Totals, tolerance: float) -> Array:
-        """Return the best free entries for each fit by Newton's method, or NaN if it fails."""
-        theta = np.tile(self.start, (len(totals.df), 1))
-        found, active = np.full_like(theta, np.nan), np.arange(len(theta))
-        deviance, gradient, hessian = self.evaluate(theta, totals)[:3]
-        for _ in range(_MOST_STEPS):
-            step, is_last = _step(theta, gradient, hessian, tolerance)
-            found[active[is_last]] = (theta + step)[is_last]
-            waiting, has_moved = np.flatnonzero(~is_last), np.zeros(len(theta), dtype=bool)
-            for _ in range(_MOST_HALVINGS):
-                if not len(waiting):
-                    break
-                trial = self.evaluate(theta[waiting] + step[waiting], totals.take(waiting))
-                is_better = trial.deviance < deviance[waiting]
-                moved, waiting = waiting[is_better], waiting[~is_better]
-                theta[moved] += step[moved]
-                for kept, new in zip((deviance, gradient, hessian), trial, strict=False):
-                    kept[moved] = new[is_better]
-                has_moved[moved] = True
-                step /= 2
-            # No step gains on a ridge of equally good fits, as when a variance is zero.
-            flat = waiting[np.abs(gradient[waiting]).max(axis=1) < 1e-2]
-            found[active[flat]] = theta[flat]
-            if not has_moved.any():
-                break
-            active, theta, deviance, gradient, hessian = (
-                part[has_moved] for part in (active, theta, deviance, gradient, hessian)
-            )
-            totals = totals.take(has_moved)
-        return found
+        """Return the best free entries for each fit, or NaN if it fails."""
+
+        def objective(theta: Array, fits: Array) -> tuple[Array, Array, Array]:
+            chosen = totals.take(fits)
+            solution = self.evaluate(theta, chosen)
+            return solution.deviance, *self._derivatives(solution, chosen)
+
+        return search.minimize(objective, self.start, len(totals.df), tolerance)
 
     def evaluate(self, theta: Array, totals: _Totals) -> Solution:
-        """Return the profiled fit at theta[fit, entry]. It is NaN where theta is."""
+        """Return the profiled fit at theta[fit or 1, entry]. It is NaN where theta is."""
         is_valid = np.isfinite(theta.sum(axis=1))
-        root = self.root(np.where(is_valid[:, None], theta, 0))
-        n_fits, size, width = len(root), *self.zx.shape[1:]
-        identity = np.eye(size)[..., None, None]
-        zz = np.ascontiguousarray(self.zz.transpose(1, 2, 0))[:, :, None]
-        inverse, log_det = _invert(_between(root.swapaxes(1, 2), zz) + identity)
-        shrink = _between(root, inverse)
-        explained = (shrink * totals.counts).reshape(size**2, n_fits, -1) @ self._outer
-        gram = totals.gram + totals.null - explained.sum(axis=0).reshape(n_fits, width, width)
+        root = search.root_of(np.where(is_valid[:, None], theta, 0), self.free)
+        n_fits = len(totals.df)
+        inverse, log_det = small.invert_precision(root, self._zz)
+        shrink = small.between(root, inverse)
+        pairs, entries, outer = self._outer
+        explained = small.flatten(shrink[pairs] * totals.counts) @ outer
+        gram = totals.gram + totals.null - explained[:, entries]
         covariance = np.linalg.inv(gram[:, :-1, :-1])
         coefficients = (covariance @ gram[:, :-1, -1:])[..., 0]
         residual = np.column_stack([-coefficients, np.ones(n_fits)])
         variance = np.where(is_valid, (gram[:, -1] * residual).sum(axis=1) / totals.df, np.nan)
         deviance = (log_det * totals.counts).sum(axis=1) + totals.df * np.log(variance)
-        kernel = residual[:, :, None] * residual[:, None] / variance[:, None, None]
         if self.is_reml:
             deviance += np.linalg.slogdet(gram[:, :-1, :-1])[1]
-            kernel[:, :-1, :-1] += covariance
-        seen = kernel.reshape(n_fits, -1) @ self._outer.swapaxes(1, 2)
-        left = identity - _times(zz, shrink)
-        expected = _times(left, zz)
-        observed = _times(left, _times(seen.reshape(shrink.shape), left.swapaxes(0, 1)))
-        gradient, hessian = self._derivatives(root, expected, observed, totals)
-        departures = (shrink * (residual @ self.zx.transpose(1, 2, 0))).sum(axis=1)
-        return Solution(deviance, gradient, hessian, coefficients, variance, departures)
+        residual = np.where(is_valid[:, None], residual, np.nan)
+        return Solution(deviance, residual, variance, covariance, root, inverse, shrink)
 
-    def _derivatives(
-        self, root: Array, expected: Array, observed: Array, totals: _Totals
-    ) -> tuple[Array, Array]:
-        """Differentiate the deviance, given each group's expected and observed squared score.
-
-        The Hessian leaves out the links between groups through the fixed coefficients. They are
-        small, and affect only the number of steps.
-        """
-        (rows, columns), (n_fits, size, _) = self.free, root.shape
-        expected, observed = (
-            part.reshape(size**2, n_fits, -1).swapaxes(0, 1) for part in (expected, observed)
+    def _derivatives(self, solution: Solution, totals: _Totals) -> tuple[Array, Array]:
+        residual, (n_groups, size, width) = solution.residual, self.zx.shape
+        kernel = residual[:, :, None] * residual[:, None] / solution.variance[:, None, None]
+        if self.is_reml:
+            kernel[:, :-1, :-1] += solution.covariance
+        pairs, _, outer = self._outer
+        first, second = np.triu_indices(width)
+        packed = kernel[:, first, second] * np.where(first == second, 0.5, 1)
+        halves = (packed @ outer.T).reshape(len(kernel), -1, n_groups).swapaxes(0, 1)
+        seen = np.empty((size, size, len(kernel), n_groups))
+        for j, k, half in zip(*pairs, halves, strict=True):
+            seen[j, k] = seen[k, j] = 2 * half if j == k else half
+        left = np.eye(size)[..., None, None] - small.times(self._zz, solution.shrink)
+        expected = small.times(left, self._zz)
+        observed = small.times(left, small.times(seen, left.swapaxes(0, 1)))
+        return search.variance_derivatives(
+            solution.root, self.free, expected, observed, totals.counts, totals.df
         )
-        counts = totals.counts[:, :, None]
-        slope = ((expected - observed) @ counts).reshape(root.shape)
-        # How the covariance moves with each free entry.
-        moves = np.eye(size)[rows][:, :, None] * root[:, :, columns].swapaxes(1, 2)[:, :, None]
-        moves = (moves + moves.swapaxes(2, 3)).reshape(n_fits, len(rows), -1)
-        pairs = (2 * observed - expected) @ (expected.swapaxes(1, 2) * counts)
-        pairs = pairs.reshape(n_fits, *[size] * 4).swapaxes(2, 3).reshape(pairs.shape)
-        total = observed @ counts
-        pairs -= total * total.swapaxes(1, 2) / totals.df[:, None, None]
-        hessian = moves @ pairs @ moves.swapaxes(1, 2)
-        hessian += 2 * slope[:, rows[:, None], rows] * (columns[:, None] == columns)
-        return 2 * (slope @ root)[:, rows, columns], np.nan_to_num(hessian)
 
     @cached_property
-    def _outer(self) -> Array:
-        """The products of two rows of `zx`, as [pair of rows, group, pair of columns]."""
-        outer = np.einsum("gja,gkb->jkgab", self.zx, self.zx)
-        return np.ascontiguousarray(outer).reshape(self.zz[0].size, len(self.zx), -1)
+    def _zz(self) -> Array:
+        return np.ascontiguousarray(self.zz.transpose(1, 2, 0))[:, :, None]
 
+    @cached_property
+    def _outer(self) -> tuple[tuple[Array, ...], Array, Array]:
+        """The symmetric products of two rows of `zx`, with each pair of rows or columns once.
 
-def _step(theta: Array, gradient: Array, hessian: Array, tolerance: float) -> tuple[Array, Array]:
-    """Return a step downhill, and whether it reaches a minimum."""
-    values, vectors = np.linalg.eigh((hessian + hessian.swapaxes(1, 2)) / 2)
-    slopes = np.einsum("fjk,fj->fk", vectors, gradient)
-    lengths = np.abs(slopes) / np.maximum(np.abs(values), 1e-8)
-    # The gradient vanishes at a variance of zero even where that is a saddle.
-    is_saddle = values < -1e-2
-    lengths = np.maximum(lengths, 0.05 * is_saddle)
-    lengths = np.minimum(lengths, 0.5 + np.abs(theta).max(axis=1, keepdims=True) / 2)
-    is_last = ((lengths * np.abs(slopes)).sum(axis=1) < tolerance) & ~is_saddle.any(axis=1)
-    lengths[is_last[:, None] & (lengths > 0.02)] = 0
-    return np.einsum("fjk,fk->fj", vectors, -np.copysign(lengths, slopes)), is_last
-
-
-def _times(left: Array, right: Array) -> Array:
-    return np.einsum("jk...,kl...->jl...", left, right, order="C")
-
-
-def _between(outer: Array, inner: Array) -> Array:
-    """Return A B A' for A = outer[fit, j, k] and B = inner[j, k, fit, group]."""
-    (n_fits, size, _), n_groups = outer.shape, inner.shape[-1]
-    both = (outer[:, :, None, :, None] * outer[:, None, :, None, :]).reshape(n_fits, size**2, -1)
-    product = both @ inner.reshape(size**2, -1, n_groups).swapaxes(0, 1)
-    return np.ascontiguousarray(product.swapaxes(0, 1)).reshape(size, size, n_fits, n_groups)
-
-
-def _invert(matrix: Array) -> tuple[Array, Array]:
-    """Invert positive definite matrices in place, and return their log determinants too."""
-    determinant = np.ones(matrix.shape[2:])
-    for k in range(len(matrix)):
-        pivot = matrix[k, k].copy()
-        determinant *= pivot
-        matrix[k, k] = 1
-        matrix[k] /= pivot
-        for j in (j for j in range(len(matrix)) if j != k):
-            factor = matrix[j, k].copy()
-            matrix[j, k] = 0
-            matrix[j] -= factor * matrix[k]
-    return matrix, np.log(determinant)
+        Returns those pairs of rows, where each pair of columns lies, and
+        products[pair of rows and group, pair of columns].
+        """
+        pairs, (first, second) = (np.triu_indices(n) for n in self.zx.shape[1:])
+        entries = np.empty((self.zx.shape[2],) * 2, dtype=int)
+        entries[first, second] = entries[second, first] = np.arange(len(first))
+        left, right = (self.zx.swapaxes(0, 1)[rows] for rows in pairs)
+        outer = left[..., first] * right[..., second] + left[..., second] * right[..., first]
+        outer[pairs[0] == pairs[1]] /= 2
+        return pairs, entries, np.ascontiguousarray(outer.reshape(-1, len(first)))

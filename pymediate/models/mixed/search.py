@@ -1,0 +1,131 @@
+"""Minimize a mixed model's deviance for many resamples at once.
+
+The random coefficients' covariance is held as the free entries of a triangular root, on which
+scale a variance of zero is an ordinary point.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from pymediate.arrays import Array, triangular_root
+
+# In deviance: the gain of a last step, which is still taken.
+RESAMPLE_TOLERANCE, FIT_TOLERANCE = 3e-3, 1e-9
+# In deviance: how far short of the maximum a user's fit may be without a note.
+CONVERGED = 0.01
+_MOST_STEPS, _MOST_HALVINGS = 60, 25
+_LEAST_START = 0.05
+
+# The rows and columns of the root's free entries.
+Free: TypeAlias = tuple[Array, ...]
+# Takes points[fit, entry], or one for them all, and which fits they belong to. Returns each
+# fit's deviance, gradient and Hessian.
+Objective: TypeAlias = Callable[[Array, Array], tuple[Array, Array, Array]]
+
+
+def free_entries(covariance: Array, free: Free) -> Array:
+    """Return the free entries of the root of a covariance, which may be singular."""
+    values, vectors = np.linalg.eigh(covariance)
+    return triangular_root((vectors * np.sqrt(np.maximum(values, 1e-12))).T).T[free]
+
+
+def root_of(theta: Array, free: Free) -> Array:
+    """Return root[fit, j, k] from its free entries."""
+    size = free[0].max() + 1
+    root = np.zeros((len(theta), size, size))
+    root[:, free[0], free[1]] = theta
+    return root
+
+
+def off_the_boundary(theta: Array, free: Free) -> Array:
+    """Move a start away from variances of zero, where the gradient always vanishes."""
+    return np.where((free[0] == free[1]) & (np.abs(theta) < _LEAST_START), _LEAST_START, theta)
+
+
+def stopped_short(role: str, shortfall: float) -> str:
+    """Return the note for a fit whose deviance was that far above the least."""
+    return (
+        f"The fit of {role} stopped {shortfall / 2:.2g} short of its greatest "
+        "log-likelihood. The effects use the estimates at that maximum."
+    )
+
+
+def minimize(objective: Objective, start: Array, n_fits: int, tolerance: float) -> Array:
+    """Return the best point for each fit by Newton's method, or NaN if it fails."""
+    point, active = np.tile(start, (n_fits, 1)), np.arange(n_fits)
+    found = np.full_like(point, np.nan)
+    deviance, gradient, hessian = objective(start[None], active)
+    for _ in range(_MOST_STEPS):
+        step, is_last = _step(point, gradient, hessian, tolerance)
+        found[active[is_last]] = (point + step)[is_last]
+        waiting = np.flatnonzero(~is_last & np.isfinite(deviance))
+        has_moved = np.zeros(len(point), dtype=bool)
+        for _ in range(_MOST_HALVINGS):
+            if not len(waiting):
+                break
+            trial = objective(point[waiting] + step[waiting], active[waiting])
+            is_better = trial[0] < deviance[waiting]
+            moved, waiting = waiting[is_better], waiting[~is_better]
+            point[moved] += step[moved]
+            for kept, new in zip((deviance, gradient, hessian), trial, strict=True):
+                kept[moved] = new[is_better]
+            has_moved[moved] = True
+            step /= 2
+        # No step gains on a ridge of equally good fits, as when a variance is zero.
+        flat = waiting[np.abs(gradient[waiting]).max(axis=1) < 1e-2]
+        found[active[flat]] = point[flat]
+        if not has_moved.any():
+            break
+        active, point, deviance, gradient, hessian = (
+            part[has_moved] for part in (active, point, deviance, gradient, hessian)
+        )
+    return found
+
+
+def covariance_moves(root: Array, free: Free) -> Array:
+    """Return how the covariance moves with each free entry, as [fit, entry, pair of columns]."""
+    rows, columns = free
+    moves = np.eye(root.shape[1])[rows][:, :, None] * root[:, :, columns].swapaxes(1, 2)[:, :, None]
+    return (moves + moves.swapaxes(2, 3)).reshape(len(root), len(rows), -1)
+
+
+def variance_derivatives(
+    root: Array, free: Free, expected: Array, observed: Array, counts: Array, df: Array | None
+) -> tuple[Array, Array]:
+    """Differentiate a normal deviance, given each group's expected and observed squared score.
+
+    `df` is that of a residual variance that was profiled out. The Hessian leaves out the links
+    between groups through the fixed coefficients, which affect only the number of steps.
+    """
+    (rows, columns), size = free, root.shape[1]
+    expected, observed = (
+        part.reshape(size**2, -1, counts.shape[1]).swapaxes(0, 1) for part in (expected, observed)
+    )
+    total = observed @ counts[:, :, None]
+    slope = (expected @ counts[:, :, None] - total).reshape(-1, size, size)
+    pairs = (2 * observed - expected) @ (expected * counts[:, None]).swapaxes(1, 2)
+    pairs = pairs.reshape(-1, *[size] * 4).swapaxes(2, 3).reshape(pairs.shape)
+    if df is not None:
+        pairs -= total * total.swapaxes(1, 2) / df[:, None, None]
+    moves = covariance_moves(root, free)
+    hessian = moves @ pairs @ moves.swapaxes(1, 2)
+    hessian += 2 * slope[:, rows[:, None], rows] * (columns[:, None] == columns)
+    return 2 * (slope @ root)[:, rows, columns], hessian
+
+
+def _step(point: Array, gradient: Array, hessian: Array, tolerance: float) -> tuple[Array, Array]:
+    """Return a step downhill, and whether it reaches a minimum."""
+    symmetric = (hessian + hessian.swapaxes(1, 2)) / 2
+    values, vectors = np.linalg.eigh(np.where(np.isfinite(symmetric), symmetric, 0))
+    slopes = np.einsum("fjk,fj->fk", vectors, gradient)
+    lengths = np.abs(slopes) / np.maximum(np.abs(values), 1e-8)
+    # The gradient vanishes at a variance of zero even where that is a saddle.
+    is_saddle = values < -1e-2
+    lengths = np.maximum(lengths, 0.05 * is_saddle)
+    lengths = np.minimum(lengths, 0.5 + np.abs(point).max(axis=1, keepdims=True) / 2)
+    is_last = ((lengths * np.abs(slopes)).sum(axis=1) < tolerance) & ~is_saddle.any(axis=1)
+    # A last step is not checked, so it must not go far along a flat direction.
+    lengths[is_last[:, None] & (lengths > 0.05)] = 0
+    return np.einsum("fjk,fk->fj", vectors, -np.copysign(lengths, slopes)), is_last
