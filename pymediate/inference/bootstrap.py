@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pymediate.arrays import Array
+from pymediate.arrays import Array, chunks
 from pymediate.errors import EstimationError
 from pymediate.inference.base import Draws, Means, Planner
 from pymediate.inference.blocks import Runner
@@ -78,14 +78,19 @@ class _Job:
     runner: Runner
 
     def refit(self, resamples: Resamples, label: str) -> _Refits:
-        refitters = self.refitters
+        refitters, parts = self.refitters, blocks_of(resamples, self.sample)
+        # A refitter that works on groups' totals needs more resamples at once to fill its arrays.
+        most = max(getattr(refitter, "counts_at_once", 0) for refitter in refitters.values())
+        size = most // (parts[0].stop * len(self.sample.repeats))
+        joined = {parts[at.start].start: parts[at] for at in chunks(len(parts), size)}
 
         def refit_block(block: slice) -> list[tuple[Array, Array]]:
-            counts = resamples.counts(block)
+            counts = np.vstack([resamples.counts(part) for part in joined[block.start]])
             return [refitter(counts) for refitter in refitters.values()]
 
         cost = self._counting_cost + sum(refitter.cost for refitter in refitters.values())
-        blocks = self.runner.map(refit_block, blocks_of(resamples, self.sample), cost, label)
+        spans = [slice(start, own[-1].stop) for start, own in joined.items()]
+        blocks = self.runner.map(refit_block, spans, cost, label)
         by_model = [np.concatenate(fits, axis=1) for fits in zip(*blocks, strict=True)]
         failures = {
             f"{role} did not converge (separation, or a mean at the edge of its range)": (
