@@ -197,7 +197,6 @@ def _mixed(name, family, fitter):
         takes_every_option=False,
         n_rows=1000,
         term=term,
-        has_bootstrap=family is LINEAR,
         in_r=in_r,
     )
 

@@ -197,7 +197,7 @@ def test_6g_clusters_of_groups():
 
 
 def test_refits_are_those_of_statsmodels(pair):
-    refitter = problem_of(*pair).problem.outcome.refitter()
+    refitter = problem_of(*pair).problem.outcome.refitter(with_roots=True)
     drawn = np.random.default_rng(4).integers(1, 41, size=(3, 40))
     counts = np.array([np.bincount(groups, minlength=41)[D["g"]] for groups in drawn])
     for groups, params in zip(drawn, refitter(counts)[0], strict=True):
@@ -205,7 +205,10 @@ def test_refits_are_those_of_statsmodels(pair):
         fit = smf.mixedlm("y ~ t + m + x", frame, groups="g", re_formula="~m").fit(gtol=1e-8)
         np.testing.assert_allclose(params[:4], fit.fe_params, atol=2e-4)
         theirs = np.array(list(fit.random_effects.values())).T
-        np.testing.assert_allclose(params[4:].reshape(2, 40)[:, groups - 1], theirs, atol=2e-3)
+        np.testing.assert_allclose(params[4:84].reshape(2, 40)[:, groups - 1], theirs, atol=2e-3)
+        roots = params[84:].reshape(2, 2, 40).transpose(2, 0, 1)[groups - 1]
+        theirs = np.array(list(fit.random_effects_cov.values()))
+        np.testing.assert_allclose(roots @ roots.swapaxes(1, 2), theirs, atol=1e-3)
 
 
 def test_bootstrap_agrees_with_quasi_bayes(pair):
@@ -247,8 +250,47 @@ def test_mixed_mediator_with_a_probit_outcome(pair):
     ends = [p[:, [84]] + p[:, [86]] * m for m in (low, low + p[:, [1]] + p[:, 44 + g])]
     acme = (special.ndtr(ends[1] / scale) - special.ndtr(ends[0] / scale)).mean(axis=1)
     assert abs(result.d0 - acme.mean()) < Z * result.d0_sims.std() / 44
-    with pytest.raises(ModelError, match="predicted coefficients"):
-        plug_in(pair[0], model_y)
+
+
+@pytest.mark.parametrize("random", ["1", "~t", "~t + x"])
+@pytest.mark.parametrize("outcome", ["event ~ t + m", "y ~ t + I(m**2)"])
+def test_the_bootstrap_averages_over_each_groups_coefficients(random, outcome):
+    """Given its group's data, a row's mediator is normal, and both means have closed forms."""
+    is_probit = outcome.startswith("event")
+    model_y = smf.probit(outcome, D).fit(disp=0) if is_probit else smf.ols(outcome, D).fit()
+    model_m = smf.mixedlm("m ~ t + x", D, groups="g", re_formula=random).fit(method="powell")
+    mediator, (b0, _, b2) = problem_of(model_m, model_y).problem.mediator, model_y.params
+    g, size, ends = D["g"].to_numpy() - 1, model_m.model.k_re, []
+    for t in (0, 1):
+        x = np.column_stack([np.ones(len(D)), np.full(len(D), t), D["x"]])
+        mean = x @ mediator.params[:3] + (
+            x[:, :size] * mediator.params[4:].reshape(-1, 40).T[g]
+        ).sum(1)
+        own = np.einsum("ij,ijk->ik", x[:, :size], mediator.conditional_roots[g])
+        variance = np.exp(mediator.params[3]) + (own**2).sum(axis=1)
+        probit = special.ndtr((b0 + b2 * mean) / np.sqrt(1 + b2**2 * variance))
+        ends.append(np.mean(probit if is_probit else b2 * (mean**2 + variance)))
+    result = plug_in(model_m, model_y)
+    assert abs(result.d0 - (ends[1] - ends[0])) < 0.003 * result.d0_sims.std()
+
+
+@pytest.mark.parametrize("code", ["C(t)", "C(Q('t'))"])
+def test_a_random_term_for_each_category(pair, code):
+    ours = plug_in(mixed("m ~ t + x", random=f"0 + {code}"), pair[1])
+    np.testing.assert_allclose(estimates(ours), estimates(plug_in(*pair)), rtol=1e-4)
+
+
+@pytest.mark.parametrize("boot", [False, True])
+def test_a_weighted_mediator_of_groups(boot):
+    groups, members = two_levels()
+    weights = np.exp(2 * groups["m"] * groups["t"])
+    model_m, model_y = smf.wls("m ~ t", groups, weights=weights).fit(), mixed("y ~ t + m", members)
+    result = run(model_m, model_y, boot=boot, sims=2000)
+    a, b = model_m.params["t"], model_y.params["m"]
+    assert result.d0 == pytest.approx(a * b, abs=0.02)
+    error = np.hypot(a * model_y.bse["m"], b * model_m.HC3_se["t"])
+    assert result.d0_sims.std() == pytest.approx(error, rel=0.12)
+    assert "only to fit it" in result.notes[0]
 
 
 def test_categories_on_either_side(pair):

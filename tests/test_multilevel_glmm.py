@@ -12,6 +12,7 @@ from pymediate import ModelError, datasets, mediate
 from pymediate.models import glmer
 from pymediate.models.mixed.generalized import GeneralizedMixedModel
 from r_reference.reference import RModel, data
+from tests import multilevel_study
 from tests.support import assert_agrees, assert_same, plug_in, problem_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:::mixedlm")
@@ -105,13 +106,78 @@ def test_missing_rows():
 def test_refusals(model_m):
     formula = "event ~ t + m + (1 | g)"
     with pytest.raises(ModelError, match="quasi-bayes"):
-        plug_in(model_m, glmer(formula, D))
+        plug_in(model_m, glmer(formula, D, nAGQ=0))
     with pytest.raises(ModelError, match="grouping factors"):
         problem_of(model_m, glmer(f"{formula} + (1 | h)", D.assign(h=D.index % 9)))
     with pytest.raises(ModelError, match="weights"):
         problem_of(model_m, glmer(formula, D, weights=1.0 + D["t"].to_numpy()))
-    with pytest.raises(ModelError, match="cannot refit"):
-        problem_of(smf.ols("m ~ t", D.iloc[5:]).fit(), glmer(formula, D), dropobs=True)
+    with pytest.raises(ModelError, match="cannot be refitted"):
+        problem_of(smf.ols("m ~ t", D.iloc[5:]).fit(), glmer(formula, D, nAGQ=0), dropobs=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "random"), [("logit", "1"), ("probit", "1 + m |"), ("poisson", "1 + t")]
+)
+def test_refits_are_those_of_mixedlm(model_m, kind, random):
+    response, *family = KINDS[kind]
+    formula = f"{response} ~ t + m + ({random}| g)"
+    model = problem_of(model_m, glmer(formula, D, *family)).problem.outcome
+    drawn = np.random.default_rng(4).integers(1, 41, size=(2, 40))
+    counts = np.array([np.bincount(groups, minlength=41)[D["g"]] for groups in drawn])
+    for groups, params in zip(drawn, model.refitter(with_roots=True)(counts)[0], strict=True):
+        frame = pd.concat([D[D["g"] == g].assign(g=k) for k, g in enumerate(groups)])
+        fit = glmer(formula, frame.reset_index(drop=True), *family)
+        assert np.abs((params[:3] - fit.beta) / np.diag(fit.vcov()) ** 0.5).max() < 0.01
+        theirs = problem_of(smf.ols("m ~ t", frame).fit(), fit).problem.outcome
+        departures, roots = np.split(params[3:], [model.n_departures])
+        departures = departures.reshape(-1, 40)[:, groups - 1]
+        np.testing.assert_allclose(departures.ravel(), theirs.params[3:], atol=0.01)
+        roots = roots.reshape(len(departures), -1, 40).transpose(2, 0, 1)[groups - 1]
+        ours, expected = (r @ r.swapaxes(1, 2) for r in (roots, theirs.conditional_roots))
+        np.testing.assert_allclose(ours, expected, atol=0.01)
+
+
+def test_the_bootstrap_estimate_averages_both_models_groups():
+    fits = glmer("event ~ t + (1 | g)", D), glmer("count ~ t + event + (1 + t | g)", D, "poisson")
+    problem = problem_of(*fits).problem
+    alpha, beta = problem.mediator.params, problem.outcome.params
+    points, weights = special.roots_hermitenorm(40)
+    eta = alpha[0] + alpha[3:, None] + problem.mediator.conditional_roots[:, 0] * points
+    shift = (special.expit(eta + alpha[1]) - special.expit(eta)) @ weights / weights.sum()
+    variance = (problem.outcome.conditional_roots[:, 0] ** 2).sum(axis=1)
+    rise = np.exp(beta[0] + beta[3:43] + variance / 2) * np.expm1(beta[2])
+    result = plug_in(*fits, boot_ci_type="bca")
+    assert abs(result.d0 - (shift * rise)[D["g"] - 1].mean()) < 0.003 * result.d0_sims.std()
+
+
+def test_the_bootstrap_with_a_rare_category_and_any_number_of_jobs(model_m):
+    """Resamples lose the category, or keep only a group in which it has no events."""
+    d = D.assign(rare=np.where((D["g"] == 1) | ((D["g"] == 2) & (D["event"] == 0)), "b", "a"))
+    model_y = glmer("event ~ t + m + rare + (1 | g)", d)
+    one, two = (plug_in(model_m, model_y, sims=1200, n_jobs=n) for n in (1, 2))
+    assert one.n_failed == 0
+    np.testing.assert_array_equal(one.d0_sims, two.d0_sims)
+
+
+def test_dropobs_refits():
+    d = D.assign(x=D["x"].mask((D.index % 7 == 0) | (D["g"] == 3)))
+    results = [
+        mediate(
+            smf.ols("m ~ t + x", f).fit(),
+            glmer("count ~ t + m + (1 | g)", f, "poisson"),
+            treat="t",
+            dropobs=True,
+            rng=0,
+        )
+        for f in (d, d.dropna())
+    ]
+    assert_same(*results, tolerance=2e-3)
+
+
+@pytest.mark.parametrize("design", multilevel_study.DESIGNS)
+def test_the_study_of_coverage_runs(design):
+    table = multilevel_study.study(design, 2)
+    assert (table["bias"].abs() < 3 * table["standard error"]).all()
 
 
 def test_a_missing_extra_gives_its_install_command(monkeypatch):

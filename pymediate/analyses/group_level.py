@@ -8,7 +8,13 @@ from pymediate.arrays import Array
 from pymediate.errors import DataError, ModelError
 from pymediate.models.base import Fit
 from pymediate.models.mixed.model import MixedFit
-from pymediate.sampling import is_within
+from pymediate.sampling import Sample, is_within
+
+
+class _GroupPairing(Pairing):
+    def sample(self) -> Sample:
+        """Return the members, who count equally. Any weights of groups only shape model_m."""
+        return Sample(*np.ones((2, len(self.rows[1]))))
 
 
 def pair_groups(mediator: Fit, outcome: Fit, name: str, dropobs: bool) -> Pairing | None:
@@ -52,7 +58,17 @@ def pair_groups(mediator: Fit, outcome: Fit, name: str, dropobs: bool) -> Pairin
             f"model_m has a {mediator.covariance.name} covariance, which dropobs cannot compute "
             "again on fewer groups. Fit both models on the same groups."
         )
-    return Pairing((mediator, outcome), rows, is_group_level=True, notes=notes)
+    if (mediator.repeats != 1).any() or not (mediator.weights > 0).all():
+        raise DataError(
+            "model_m has a row for each group, so it can have no freq_weights, nor weights of "
+            "zero or less. Use weights= or var_weights=, and drop the groups that do not count."
+        )
+    if mediator.weights.max() > mediator.weights.min():
+        notes += (
+            "The weights of model_m were used only to fit it. The effects average over the rows "
+            "of model_y, which count equally.",
+        )
+    return _GroupPairing((mediator, outcome), rows, is_group_level=True, notes=notes)
 
 
 def _by_label(mediator: Fit, outcome: MixedFit, keys: list[pd.Index]) -> tuple[Array, Array] | None:

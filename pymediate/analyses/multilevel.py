@@ -90,8 +90,12 @@ def read_levels(
     by_group = Covariance(
         "cluster", "clustered by group", reported.codes, is_at_least_model_based=is_few
     )
+    ordinary = by_group
+    if pairing.is_group_level:
+        is_weighted = np.ptp(pairing.fits[0].weights) > 0
+        ordinary = Covariance("HC3", "HC3") if is_weighted else given.covariances[0]
     covariances = tuple(
-        own if role in mixed or pairing.is_group_level or own.kind != "model" else by_group
+        own if role in mixed or own.kind != "model" else ordinary
         for role, own in zip(_ROLES, given.covariances, strict=True)
     )
     sample = replace(given.sample, clusters=coarsest)

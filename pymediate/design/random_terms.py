@@ -1,19 +1,33 @@
 """Place a mixed model's random columns in its design, so that they follow what gets set."""
 
 import re
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from pymediate.arrays import Array
 from pymediate.design.factors import Factor
 from pymediate.design.formula import Formula
+from pymediate.design.frame import as_array
 from pymediate.design.levels import is_numeric, level_codes, observed_levels
 from pymediate.design.matrix import Design, Term
 from pymediate.errors import ModelError
 
 _COLON_OUTSIDE_BRACKETS = re.compile(r":(?![^\[(]*[\])])")
 _WITH_LEVEL = re.compile(r"(.+)\[(?:T\.)?(.+)\]")
+_AS_CATEGORIES = re.compile(r"""C\((?:(?P<bare>\w+)|Q\(['"](?P<quoted>.+)['"]\))\)""")
+
+
+@dataclass(frozen=True)
+class _Column:
+    """Stands in for the patsy factor `C(name)`."""
+
+    name: str
+
+    def eval(self, state: object, data: Mapping[str, Any]) -> Any:
+        return as_array(data[self.name])
 
 
 def add_random_columns(formula: Formula, names: list[str], matrix: Array) -> tuple[Formula, Array]:
@@ -45,10 +59,12 @@ def _add(formula: Formula, name: str) -> Design:
         match = _WITH_LEVEL.fullmatch(part)
         code, level = match.groups() if match else (part, None)
         if code not in factors:
-            if code not in formula.frame.names:
+            wrapped = _AS_CATEGORIES.fullmatch(code) if level is not None else None
+            variable = code if wrapped is None else wrapped["bare"] or wrapped["quoted"]
+            if variable not in formula.frame.names:
                 raise _unreadable(design, name)
-            data[code] = formula.frame.values(code, formula.rows)
-            factors[code] = _bare_factor(code, data[code], is_categorical=level is not None)
+            column = data[variable] = formula.frame.values(variable, formula.rows)
+            factors[code] = _factor(code, variable, column, is_categorical=level is not None)
         levels = factors[code].levels
         if levels is not None and level is not None:
             parts.append((code, np.array([*(str(x) == level for x in levels), np.nan])[:, None]))
@@ -70,13 +86,13 @@ def _add(formula: Formula, name: str) -> Design:
     )
 
 
-def _bare_factor(name: str, column: Array, *, is_categorical: bool) -> Factor:
+def _factor(code: str, name: str, column: Array, *, is_categorical: bool) -> Factor:
     if is_categorical or not is_numeric(column):
         levels = tuple(observed_levels(column))
         codes = level_codes(column, levels)
-        return Factor(name, frozenset([name]), levels, codes, frozenset(), None, {})
+        return Factor(code, frozenset([name]), levels, codes, frozenset(), _Column(name), {})
     values = np.asarray(column, dtype=float)[:, None]
-    return Factor(name, frozenset([name]), None, values, frozenset(), None, {})
+    return Factor(code, frozenset([name]), None, values, frozenset(), None, {})
 
 
 def _unreadable(design: Design, name: str) -> ModelError:

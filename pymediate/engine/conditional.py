@@ -21,11 +21,11 @@ from pymediate.inference.intervals import robust_spread
 from pymediate.models.links import Identity, normal_rule
 from pymediate.models.mixed.model import MixedModel
 
-# In standard errors. The estimate's rule is refined towards the first, and must reach the last.
-_ESTIMATE_TOLERANCE, _RESAMPLE_TOLERANCE, _WORST = 0.003, 0.01, 0.03
+# In standard errors: the error that a rule aims for, and the most that the finest may show.
+_TOLERANCE, _WORST = 0.01, 0.05
 # How large a rule's error may be for one constant to correct it in every resample.
 _CORRECTED = 0.1
-_MOST_POINTS, _PILOTS, _REACH = 4096, 8, 3
+_MOST_POINTS, _PILOTS, _SCATTERED, _REACH = 4096, 7, 32, 3
 
 Rule = tuple[Array, Array]
 
@@ -125,36 +125,34 @@ class ConditionalAverage:
 def plan_conditional(planner: Planner, layout: Layout, draws: Array, resampled: bool) -> Plan:
     """Plan the averaged means at extended `draws`, by the smallest rule that proves accurate."""
     rng, fitted, size = np.random.default_rng(0), layout.fitted[None], layout.dimension
-    some = draws[np.arange(max(len(draws), 4 * _PILOTS)) % len(draws)]
+    some = draws[np.arange(max(len(draws), _SCATTERED)) % len(draws)]
     scattered = layout.moved(some, rng.standard_normal((len(some), size)))
     # These make a grid of mediator values reach as far as the rule's points that matter.
     far = layout.moved(fitted.repeat(2 * size, axis=0), _REACH * _axes(size))
     plan = planner(np.vstack([scattered, far]), resampled)
-    errors = robust_spread(contrasts(plan.means(scattered[: 4 * _PILOTS])))
+    errors = robust_spread(contrasts(plan.means(scattered[:_SCATTERED])))
     errors = errors + 1e-9 * np.abs(plan.estimate).max()
 
     def worst(difference: Array) -> float:
         return float(np.nan_to_num(np.abs(contrasts(difference)) / errors, nan=np.inf).max())
 
-    averages, estimates, change = [], [], np.inf
+    # The fit may have a variance of zero, at which every rule is exact, and resamples not.
+    pilots = np.vstack([fitted, draws[:_PILOTS]])
+    tried: list[tuple[Rule, Array]] = []
+    change = np.inf
     for rule in _rules(size):
-        averages.append(ConditionalAverage(plan.means, layout, rule))
-        estimates.append(averages[-1](fitted)[0])
-        if len(estimates) > 1:
-            change = worst(estimates[-1] - estimates[-2])
-        if change < _ESTIMATE_TOLERANCE:
+        tried.append((rule, ConditionalAverage(plan.means, layout, rule)(pilots)))
+        change = worst(tried[-1][1] - tried[-2][1]) if len(tried) > 1 else np.inf
+        if change < _TOLERANCE:
             break
     if change > _WORST:
         raise unsettled("over the groups' own coefficients")
-    estimate, pilots = estimates[-1], draws[:_PILOTS]
-    reference = averages[-1](pilots)
-    for average, rough in zip(averages, estimates, strict=True):
-        chosen = replace(average, correction=estimate - rough)
-        if average is averages[-1] or (
-            worst(estimate - rough) < _CORRECTED
-            and worst(chosen(pilots) - reference) < _RESAMPLE_TOLERANCE
-        ):
-            break
+    estimate, misses = tried[-1][1][0], [(rule, tried[-1][1] - means) for rule, means in tried]
+    chosen = next(
+        ConditionalAverage(plan.means, layout, rule, miss[0])
+        for rule, miss in misses
+        if worst(miss[0]) < _CORRECTED and worst(miss - miss[0]) < _TOLERANCE
+    )
     return Plan(
         estimate,
         plan.by_row + (estimate - plan.estimate),

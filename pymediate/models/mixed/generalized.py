@@ -19,6 +19,7 @@ from pymediate.models.glm.newton import Likelihood
 from pymediate.models.mixed import search
 from pymediate.models.mixed.laplace import LaplaceRefitter
 from pymediate.models.mixed.model import Grouping, MixedFit, MixedModel
+from pymediate.models.mixed.rows import GroupedRows
 from pymediate.sampling import Sample
 
 _FAMILIES = {"Binomial": families.Binomial(), "Poisson": families.Poisson()}
@@ -141,17 +142,17 @@ class GeneralizedMixedModel(MixedModel):
         self._refitter = refitter.starting_at(point, modes)
         coefficients, departures = refitter.coefficients(point[None])[0], modes[:, 0].T
         eta = matrix @ coefficients + self.offset
-        eta += (refitter.z * departures[self.grouping.codes]).sum(axis=1)
+        eta += refitter.rows.z.combine(modes)[:, 0]
         weights = likelihood.derivatives(eta)[1]
         if not (weights > 0).all():
             raise _separated(fit.role)
-        spread = search.root_of(point[None, refitter.x.shape[1] :], refitter.free)[0]
+        spread = search.root_of(point[None, refitter.basis.shape[1] :], refitter.free)[0]
         roots = self.conditional_roots = self._conditional_roots(weights, refitter.z_basis @ spread)
         departures = (departures + self._mode_to_mean(eta, roots)) @ refitter.z_basis.T
         extras = [0.0] * use.is_mediator
         self.params = np.concatenate([coefficients, extras, departures.T.ravel()])
         self._set_root(refitter.basis, weights, roots, extras)
-        width = refitter.x.shape[1]
+        width = refitter.basis.shape[1]
         errors = np.linalg.norm(matrix @ self._root[: matrix.shape[1], :width].toarray(), axis=1)
         is_bounded = isinstance(self.link, links.Identity | links.Power)
         if not (np.isfinite(self.params).all() and (is_bounded or errors.max() < _SEPARATED)):
@@ -186,10 +187,9 @@ class GeneralizedMixedModel(MixedModel):
         free = np.nonzero(np.tril(fit.is_free))
         theta = search.free_entries(fit.random_covariance * np.outer(scale, scale), free)
         return LaplaceRefitter(
-            likelihood,
-            self.grouping,
-            matrix @ basis,
-            z / scale,
+            GroupedRows(likelihood, matrix @ basis, z / scale, codes),
+            self.grouping.first_rows,
+            weights.sum() * unit**2,
             fixed,
             free,
             np.append(np.zeros(len(columns)), theta),
@@ -226,7 +226,8 @@ class GeneralizedMixedModel(MixedModel):
     def _mode_to_mean(self, eta: Array, roots: Array) -> Array:
         own = np.linalg.pinv(self._refitter.z_basis) @ roots
         covariance = (own @ own.swapaxes(1, 2)).transpose(1, 2, 0)[:, :, None]
-        return self._refitter.mode_to_mean(eta[:, None], covariance)[:, 0].T
+        rows, eta = self._refitter.rows, eta[:, None]
+        return rows.mode_to_mean(eta, *rows.derivatives(eta), covariance)[:, 0].T
 
 
 def _in_patsy(term: Any) -> str:

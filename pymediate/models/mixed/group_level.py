@@ -1,6 +1,6 @@
 """A mediator that belongs to groups, modelled on one row for each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,8 +14,8 @@ class GroupLevelModel(Model):
 
     def __init__(self, fit: Fit, rows: Array) -> None:
         own, self._members, spread = np.unique(rows, return_index=True, return_inverse=True)
-        self._ones = np.ones(len(own))
-        model = self._model = fit.on_rows(own, Sample(self._ones, self._ones), Use(True))
+        self._sample = Sample(fit.weights[own] / fit.weights[own].mean(), np.ones(len(own)))
+        model = self._model = fit.on_rows(own, self._sample, Use(True))
         self.design = model.design.take(spread)
         self.offset, self.observed = model.offset[spread], model.observed[spread]
         self.params, self.link, self.law = model.params, model.link, model.law
@@ -26,7 +26,7 @@ class GroupLevelModel(Model):
 
     def covariance_root(self, kind: str, sample: Sample) -> Array:
         clusters = None if sample.clusters is None else sample.clusters[self._members]
-        return self._model.covariance_root(kind, Sample(self._ones, self._ones, clusters))
+        return self._model.covariance_root(kind, replace(self._sample, clusters=clusters))
 
     def refitter(self) -> Refitter:
         return _OnGroups(self._model.refitter(), self._members)

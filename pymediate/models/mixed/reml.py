@@ -74,6 +74,7 @@ class LinearMixedRefitter:
     z_scale: Array
     is_mediator: bool
     with_roots: bool = False
+    counts_at_once = search.COUNTS_AT_ONCE
 
     @property
     def cost(self) -> float:

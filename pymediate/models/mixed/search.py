@@ -15,8 +15,11 @@ from pymediate.arrays import Array, triangular_root
 RESAMPLE_TOLERANCE, FIT_TOLERANCE = 3e-3, 1e-9
 # In deviance: how far short of the maximum a user's fit may be without a note.
 CONVERGED = 0.01
-_MOST_STEPS, _MOST_HALVINGS = 60, 25
-_LEAST_START = 0.05
+# Resamples times rows. With fewer, the interpreter takes longer than the arithmetic.
+COUNTS_AT_ONCE = 2**19
+_MOST_STEPS = 120
+_FIRST_RADIUS, _LEAST_RADIUS = 0.1, 1e-7
+_LEAST_START = 0.08
 
 # The rows and columns of the root's free entries.
 Free: TypeAlias = tuple[Array, ...]
@@ -53,34 +56,34 @@ def stopped_short(role: str, shortfall: float) -> str:
 
 
 def minimize(objective: Objective, start: Array, n_fits: int, tolerance: float) -> Array:
-    """Return the best point for each fit by Newton's method, or NaN if it fails."""
+    """Return the best point for each fit, or NaN if it fails.
+
+    Newton's steps keep within a trusted radius, as the deviance is quartic near a zero variance.
+    """
     point, active = np.tile(start, (n_fits, 1)), np.arange(n_fits)
     found = np.full_like(point, np.nan)
+    radius = np.full(n_fits, _FIRST_RADIUS + np.abs(start).max() / 2)
     deviance, gradient, hessian = objective(start[None], active)
     for _ in range(_MOST_STEPS):
-        step, is_last = _step(point, gradient, hessian, tolerance)
-        found[active[is_last]] = (point + step)[is_last]
-        waiting = np.flatnonzero(~is_last & np.isfinite(deviance))
-        has_moved = np.zeros(len(point), dtype=bool)
-        for _ in range(_MOST_HALVINGS):
-            if not len(waiting):
-                break
-            trial = objective(point[waiting] + step[waiting], active[waiting])
-            is_better = trial[0] < deviance[waiting]
-            moved, waiting = waiting[is_better], waiting[~is_better]
-            point[moved] += step[moved]
-            for kept, new in zip((deviance, gradient, hessian), trial, strict=True):
-                kept[moved] = new[is_better]
-            has_moved[moved] = True
-            step /= 2
+        step, length, is_last = _step(gradient, hessian, radius, tolerance)
         # No step gains on a ridge of equally good fits, as when a variance is zero.
-        flat = waiting[np.abs(gradient[waiting]).max(axis=1) < 1e-2]
-        found[active[flat]] = point[flat]
-        if not has_moved.any():
+        is_stuck = ~(radius > _LEAST_RADIUS) | ~np.isfinite(deviance)
+        is_done = is_last | (is_stuck & (np.abs(gradient).max(axis=1) < 1e-2))
+        is_done &= np.isfinite(deviance)
+        found[active[is_done]] = (point + step)[is_done]
+        going = ~(is_done | is_stuck)
+        if not going.any():
             break
-        active, point, deviance, gradient, hessian = (
-            part[has_moved] for part in (active, point, deviance, gradient, hessian)
+        active, point, step, length, radius, deviance, gradient, hessian = (
+            x[going] for x in (active, point, step, length, radius, deviance, gradient, hessian)
         )
+        trial = objective(point + step, active)
+        is_better = trial[0] < deviance
+        for kept, new in zip(
+            (point, deviance, gradient, hessian), (point + step, *trial), strict=True
+        ):
+            kept[is_better] = new[is_better]
+        radius = np.where(is_better, np.maximum(radius, 1.5 * length), length / 3)
     return found
 
 
@@ -115,8 +118,10 @@ def variance_derivatives(
     return 2 * (slope @ root)[:, rows, columns], hessian
 
 
-def _step(point: Array, gradient: Array, hessian: Array, tolerance: float) -> tuple[Array, Array]:
-    """Return a step downhill, and whether it reaches a minimum."""
+def _step(
+    gradient: Array, hessian: Array, radius: Array, tolerance: float
+) -> tuple[Array, Array, Array]:
+    """Return a step downhill, its longest side, and whether it reaches a minimum."""
     symmetric = (hessian + hessian.swapaxes(1, 2)) / 2
     values, vectors = np.linalg.eigh(np.where(np.isfinite(symmetric), symmetric, 0))
     slopes = np.einsum("fjk,fj->fk", vectors, gradient)
@@ -124,8 +129,10 @@ def _step(point: Array, gradient: Array, hessian: Array, tolerance: float) -> tu
     # The gradient vanishes at a variance of zero even where that is a saddle.
     is_saddle = values < -1e-2
     lengths = np.maximum(lengths, 0.05 * is_saddle)
-    lengths = np.minimum(lengths, 0.5 + np.abs(point).max(axis=1, keepdims=True) / 2)
-    is_last = ((lengths * np.abs(slopes)).sum(axis=1) < tolerance) & ~is_saddle.any(axis=1)
+    gain = (np.minimum(lengths, 1 + radius[:, None]) * np.abs(slopes)).sum(axis=1)
+    is_last = (gain < tolerance) & ~is_saddle.any(axis=1)
     # A last step is not checked, so it must not go far along a flat direction.
     lengths[is_last[:, None] & (lengths > 0.05)] = 0
-    return np.einsum("fjk,fk->fj", vectors, -np.copysign(lengths, slopes)), is_last
+    lengths = np.minimum(lengths, radius[:, None])
+    step = np.einsum("fjk,fk->fj", vectors, -np.copysign(lengths, slopes))
+    return step, lengths.max(axis=1), is_last
