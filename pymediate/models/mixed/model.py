@@ -80,7 +80,7 @@ class MixedModel(Model):
         return len(self.random_columns) * len(self.grouping.labels)
 
     def refitter(self, *, with_roots: bool = False) -> Refitter:
-        """Return the `Refitter`, whose parameters may end with roots[random column, term, group]."""
+        """Return the `Refitter`, whose parameters may end with roots[column, term, group]."""
         raise NotImplementedError
 
     def covariance_root(self, kind: str, sample: Sample) -> Array:

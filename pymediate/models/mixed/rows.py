@@ -27,7 +27,7 @@ class ByGroup:
         self._matrix: Any = sparse.csr_array(
             (flat.ravel(), places.ravel(), width * np.arange(n_rows + 1))
         )
-        self._transposed = self._matrix.T.tocsr()
+        self._transposed: Any = self._matrix.T.tocsr()
 
     def sums(self, weights: Array) -> Array:
         """Return each group's sums of the columns, by weights[row, fit]."""
