@@ -49,7 +49,6 @@ class Family:
     in_r: str = ""
     takes_every_option: bool = True
     n_rows: int = 5000
-    has_bootstrap: bool = True
     term: str = TERM
 
     def __str__(self):
@@ -197,7 +196,6 @@ def _mixed(name, family, fitter):
         takes_every_option=False,
         n_rows=1000,
         term=term,
-        has_bootstrap=family is LINEAR,
         in_r=in_r,
     )
 
