@@ -56,8 +56,8 @@ def report(case: Case | Timing) -> str:
     theirs, their_work = measure(timing.theirs())
     ratio = (our_work / ours) / (their_work / theirs)
     row = (
-        f"| {timing.name} | {1000 * ours:.1f} ms | {memory:.0f} MB | {timing.peer} | {theirs:.2f} s "
-        f"| {ratio:.{(ratio < 10) + (ratio < 1)}f}x "
+        f"| {timing.name} | {1000 * ours:.1f} ms | {memory:.0f} MB | {timing.peer} "
+        f"| {theirs:.2f} s | {ratio:.{(ratio < 10) + (ratio < 1)}f}x "
         f"| {timing.target:g}x{' (missed)' * (ratio < timing.target)} |"
     )
     if case not in TARGETS:

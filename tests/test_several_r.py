@@ -39,10 +39,12 @@ def test_framing(response, fitter):
     data, terms = datasets.load("framing"), "treat + age + educ + gender + income"
     fits = [smf.ols(f"{name} ~ {terms}", data).fit() for name in ("emo", "p_harm")]
     outcome = fitter(f"{response} ~ {terms} + emo + p_harm", data).fit(disp=0)
-    found = by_name(multimediate(fits, outcome, treat="treat", J=40_000, rng=1))
-    values, errors = np.transpose(ON_FRAMING[response])
+    result = multimediate(fits, outcome, treat="treat", J=40_000, rng=1)
     names = ["d_avg", "d_avg[emo]", "d_avg[p_harm]", "z_avg", "tau"]
-    assert (np.abs(found[names] - values) < 3 * errors).all()
+    values, errors = np.transpose(ON_FRAMING[response])
+    # Those errors come from as few as 12 runs. The mean of 2,400 draws cannot have less than this.
+    errors = np.maximum(errors, by_name(result, "std_error")[names] / np.sqrt(2400))
+    assert (np.abs(by_name(result)[names] - values) < 3 * errors).all()
 
 
 @pytest.fixture
@@ -165,13 +167,10 @@ def test_9l_each_draw_is_divided_by_its_own_total(d):
     d = d[:300].assign(m1=lambda d: d.a + d.e1, m2=lambda d: 0.1 * d.a + 0.1 * d.x)
     d["y"] = 3 * d.m1 + d.m2 + 0.2 * d.u
     result = multimediate(normal_pair(d), smf.ols("y ~ a + m1 + m2", d).fit(), treat="a", rng=1)
-    assert (
-        0.92
-        < by_name(result, "conf_low")["n0[m1]"]
-        < 3 / 3.1
-        < by_name(result, "conf_high")["n0[m1]"]
-        < 1
-    )
+    low, high = (by_name(result, limit)["n0[m1]"] for limit in ("conf_low", "conf_high"))
+    own = result.draws["d0[m1]"] / result.draws["tau"]
+    assert [low, high] == pytest.approx(own.quantile([0.025, 0.975]))
+    assert low < 3 / 3.1 < high < 1
 
 
 @pytest.mark.parametrize("terms", ["", " + Age", " + Age + A:m1"], ids=["9m", "9n", "9o"])

@@ -10,15 +10,11 @@ import numpy as np
 from pymediate.analyses.alignment import Pairing
 from pymediate.analyses.uncertainty import FEW_CLUSTERS, Uncertainty, read_uncertainty
 from pymediate.arrays import Array
-from pymediate.engine.affine import affine_rung
 from pymediate.engine.groups import plan_by_group
-from pymediate.engine.path import Path
-from pymediate.engine.problem import Problem
 from pymediate.errors import ArgumentError, ModelError, suggestion
 from pymediate.inference.base import Draws, Planner
 from pymediate.inference.quasi_bayes import group_sampling_error
 from pymediate.models.covariance import Covariance
-from pymediate.models.links import Identity
 from pymediate.models.mixed.model import Grouping, MixedFit
 from pymediate.sampling import is_within
 
@@ -92,29 +88,24 @@ def read_levels(
     by_group = Covariance(
         "cluster", "clustered by group", reported.codes, is_at_least_model_based=is_few
     )
+    ordinary = by_group
+    if pairing.is_group_level:
+        is_weighted = np.ptp(pairing.fits[0].weights) > 0
+        ordinary = Covariance("HC3", "HC3") if is_weighted else given.covariances[0]
     covariances = tuple(
-        own if fit.role in mixed or pairing.is_group_level or own.kind != "model" else by_group
+        own if fit.role in mixed or own.kind != "model" else ordinary
         for fit, own in zip(pairing.fits, given.covariances, strict=True)
     )
     sample = replace(given.sample, clusters=coarsest)
     return Levels(reported, sampled), Uncertainty(covariances, sample, pairing.notes)
 
 
-def check_bootstrap(problem: Problem, *, population: bool) -> None:
+def check_bootstrap(*, population: bool) -> None:
     """Raise if resampling groups would not give the uncertainty of these effects."""
     if not population:
         raise ArgumentError(
             'target="sample" conditions on these groups, and a bootstrap resamples them. Use '
             'method="quasi-bayes", or target="population".'
-        )
-    is_linear = (
-        isinstance(problem.outcome.link, Identity) and affine_rung(Path.of(problem)) is not None
-    )
-    if problem.models[0].groups is not None and not is_linear:
-        raise ModelError(
-            "The bootstrap puts each group at its predicted coefficients, which vary less than "
-            "the true ones. That biases the effects when model_m is mixed and model_y is not "
-            'linear in the mediator. Use method="quasi-bayes", which draws them.'
         )
 
 

@@ -77,9 +77,12 @@ class Pair:
             return weights * (a * b - correlation * (a**2 + b**2) / 2) / (room * mass.sum())
         if abs(correlation) >= STRONGEST:
             return np.zeros(len(weights))
-        scores = self.score(np.array([correlation]))[0]
-        # On the edge of the likelihood the error has no bound, and one unit of this scale is wide.
-        return weights * scores / np.maximum(mass @ scores**2 * room, np.sqrt(mass @ scores**2))
+        below, scores, above = (
+            self.score(np.array([correlation + h]))[0] for h in (-1e-4, 0, 1e-4)
+        )
+        information = mass @ (below - above) / 2e-4
+        # Near the edge the error has no bound, and one unit of this scale is wide.
+        return weights * scores / np.maximum(information * room, np.sqrt(mass @ scores**2))
 
     def score(self, correlation: Array) -> Array:
         """Return the derivative of each row's log-likelihood, as [fit, row]."""
