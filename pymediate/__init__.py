@@ -5,6 +5,8 @@ from importlib.metadata import version
 from pymediate import datasets, models
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.multimediate import multimediate
+from pymediate.analyses.two_part import mediate_two_part
+from pymediate.design.limits import logpos, positive
 from pymediate.errors import (
     ArgumentError,
     DataError,
@@ -23,7 +25,10 @@ __all__ = [
     "MediationResult",
     "ModelError",
     "datasets",
+    "logpos",
     "mediate",
+    "mediate_two_part",
     "models",
     "multimediate",
+    "positive",
 ]

@@ -177,6 +177,14 @@ def _gam(formula, rows):
     ).fit()
 
 
+def _two_part_law(fit, rows):
+    chance, mean = (np.asarray(fit.predict(rows, which))[:, None] for which in ("prob", "amount"))
+    values, weights = _quantiles(
+        stats.lognorm(fit.amount.scale**0.5, scale=mean / np.exp(fit.amount.scale / 2))
+    )
+    return np.hstack([0 * mean, values]), np.hstack([1 - chance, chance * weights])
+
+
 def _glmer(formula, rows, family):
     return models.glmer(f"{formula} + (1 | school)", rows, family)
 
@@ -271,6 +279,12 @@ FAMILIES = [
         lambda formula, rows: models.tobit(formula, rows, upper=2),
         predict=_tobit_mean,
         roles="y",
+    ),
+    Family(
+        "two-part",
+        lambda eta, rng: (rng.normal(size=len(eta)) < 0.4 + eta) * rng.lognormal(eta, 0.5),
+        models.two_part,
+        _two_part_law,
     ),
     _survreg("Weibull", "weibull", lambda rng, n: -0.5 * rng.gumbel(size=n)),
     _survreg("exponential", "exponential", lambda rng, n: -rng.gumbel(size=n)),

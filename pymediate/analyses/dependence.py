@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from pymediate.arrays import Array, symmetric_root
+from pymediate.arrays import Array
+from pymediate.design.scales import Transformed
 from pymediate.engine.copula import Copula
 from pymediate.engine.problem import Mediator, Problem
 from pymediate.errors import ModelError
 from pymediate.models.correlation import Correlations, from_pairs, positive_definite
+from pymediate.models.covariance import join_roots
 from pymediate.sampling import Sample
 
 _COLLINEAR = 0.99999
@@ -26,6 +27,12 @@ class Dependence:
 
     matrix: Array
     copula: Copula | None = None
+
+    def of_columns(self, problem: Problem) -> Array:
+        """Return the correlations with their signs for the columns, which a model may reverse."""
+        scales = [mediator.scale for mediator in problem.mediators]
+        signs = [np.sign(s.slope * s.unit) if isinstance(s, Transformed) else 1 for s in scales]
+        return self.matrix * np.outer(signs, signs)
 
     @property
     def cost(self) -> float:
@@ -44,6 +51,8 @@ def read_dependence(
 ) -> tuple[Problem, Dependence]:
     """Estimate the correlations, and add them to the problem's parameters if they matter."""
     size, matters = len(problem.mediators), correlated and not problem.is_sum
+    if size == 1:
+        return problem, Dependence(np.ones((1, 1)))
     among = [k for k, mediator in enumerate(problem.mediators) if _has_scores(mediator, matters)]
     matrix = np.where(np.eye(size), 1, np.nan)
     problem = replace(problem, correlations=Correlations(size))
@@ -85,31 +94,11 @@ def _has_scores(mediator: Mediator, is_needed: bool) -> bool:
 def joint_root(
     problem: Problem, dependence: Dependence, roots: Sequence[Array], sample: Sample
 ) -> tuple[Array, Array]:
-    """Return the mediator models' rows, and the correlations' rows, of a joint covariance root.
-
-    Each model keeps its own covariance, which `roots` gives. The correlations between their
-    estimates are those of the rows' stacked influences.
-    """
-    terms = [_orthonormal(sample.independent_terms(m.model.influence())) for m in problem.mediators]
-    width = sum(part.shape[1] for part in terms)
+    """Return the mediator models' rows, and the correlations' rows, of a joint covariance root."""
+    terms = [sample.independent_terms(m.model.influence()) for m in problem.mediators]
     if dependence.copula is not None:
         pairs = np.tanh(problem.correlations.params)
         influence = dependence.copula.influence(problem.params, pairs, sample.repeats)
         terms.append(sample.independent_terms(influence))
-    stacked = np.hstack(terms)
-    covariance, start = stacked.T @ stacked, 0
-    for root in roots:
-        # With few clusters the influences leave directions out, which are drawn independently.
-        own = slice(start, start := start + root.shape[1])
-        covariance[own, own] = np.eye(root.shape[1])
-    shared = symmetric_root(covariance)
-    return block_diag(*roots) @ shared[:width], shared[width:]
-
-
-def _orthonormal(terms: Array) -> Array:
-    """Return the nearest columns that are uncorrelated and of unit size, as far as they span."""
-    norms = np.linalg.norm(terms, axis=0)
-    terms = terms / np.where(norms > 0, norms, 1)
-    values, vectors = np.linalg.eigh(terms.T @ terms)
-    spanned = vectors[:, values > 1e-9]
-    return terms @ (spanned / np.sqrt(values[values > 1e-9])) @ spanned.T
+    root = join_roots(roots, terms)
+    return root[: problem.starts[-2]], root[problem.starts[-2] :]

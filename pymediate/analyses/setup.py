@@ -25,11 +25,12 @@ from pymediate.design.stored_terms import (
     check_no_stored_products,
     check_no_stored_transform,
 )
-from pymediate.engine.effects import Effects
+from pymediate.engine.effects import PARTS, Effects
 from pymediate.engine.problem import Mediator, Problem
 from pymediate.errors import ModelError
 from pymediate.models.base import Fit, Model, Use
 from pymediate.models.covariance import Covariance
+from pymediate.models.laws import Atom
 from pymediate.models.mixed.group_level import GroupLevelModel
 from pymediate.models.registry import read_fit
 from pymediate.sampling import Sample, is_within
@@ -140,7 +141,10 @@ def set_up(
     problem = Problem(found, outcome, arms.changes, (), sample.mass)
     arms_agree = problem.is_sum and scale == "difference" and not _interacts(outcome, treat, names)
     paths = tuple(names) if len(names) > 1 else ()
-    effects = Effects(arms_agree, scale, paths, unit=read_unit(outcome, peryr))
+    are_parts = not paths and isinstance(law := models[0].law, Atom) and law.is_two_part
+    effects = Effects(
+        arms_agree, scale, PARTS if are_parts else paths, are_parts, read_unit(outcome, peryr)
+    )
     problem, dependence = read_dependence(
         replace(problem, scenarios=effects.scenarios), sample, correlated=correlated
     )

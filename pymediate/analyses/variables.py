@@ -141,7 +141,7 @@ def mediator_scale(
                 f"model_y treats the mediator as categories, in {coded[0]}, but model_m makes it "
                 "continuous. Use a binomial, ordered or nominal model_m, or enter it as a number."
             )
-        return find_scale(formula.response.take(rows), name, mediator.observed)
+        return mediator.scale or find_scale(formula.response.take(rows), name, mediator.observed)
     scale = Listed(column[np.unique(mediator.observed, return_index=True)[1]])
     at_own_value = outcome.design.moving_at(name, {name: scale.column(mediator.observed)})
     if not np.allclose(at_own_value, outcome.design.matrix[:, outcome.design.columns_of(name)]):

@@ -10,6 +10,7 @@ from pymediate.arrays import ALL_ROWS, Array, Rows
 from pymediate.design.factors import Factor
 
 # New columns by name. Each has one entry for every row asked for, or a single one for them all.
+# The code of a factor may stand for a name, to give its values outright.
 Changes: TypeAlias = Mapping[str, Any]
 
 
@@ -86,6 +87,22 @@ class Design:
             factors=self.factors if is_constant else {code: factor, **self.factors},
         )
 
+    def beside(self, other: "Design") -> "Design":
+        """Append the columns of another design on the same rows."""
+        width = self.matrix.shape[1]
+        moved = (
+            replace(term, columns=slice(term.columns.start + width, term.columns.stop + width))
+            for term in other.terms
+        )
+        return replace(
+            self,
+            matrix=np.hstack([self.matrix, other.matrix]),
+            column_names=self.column_names + other.column_names,
+            terms=(*self.terms, *moved),
+            factors={**self.factors, **other.factors},
+            data={**self.data, **other.data},
+        )
+
     def factors_of(self, name: str) -> list[Factor]:
         """Return the factors that read a variable."""
         return [factor for factor in self.factors.values() if name in factor.variables]
@@ -131,6 +148,8 @@ class Design:
         """Return one factor's values under `changes`."""
         if factor.variables.isdisjoint(changes):
             return factor.fitted[rows]
+        if factor.code in changes and not factor.is_bare:
+            return changes[factor.code]
         data = {
             name: changes[name] if name in changes else self.data[name][rows]
             for name in factor.variables

@@ -12,6 +12,8 @@ from pymediate.engine.problem import Scenario
 
 SCALES = ("difference", "ratio", "odds_ratio")
 JOINT = "joint"
+# The paths of a two-part mediator: how far it is off its limit, and whether it is.
+PARTS = ("amount", "zero")
 _ARMS = {"0": "control", "1": "treated", "_avg": "average"}
 
 

@@ -98,7 +98,10 @@ class Path:
 
     def changes(self, arm: int, responses: Array) -> dict[str, Any]:
         """Return an arm's values, and the mediator's at these responses."""
-        return {**self.problem.arms[arm], self.name: self.scale.column(responses)}
+        return {
+            **self.problem.arms[arm],
+            **self.problem.changes(self.problem.names.index(self.name), responses),
+        }
 
     def on_rows(self, rows: Array) -> dict[str, Any]:
         """Return the fields that every `PathIntegrand` has."""

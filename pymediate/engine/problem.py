@@ -1,8 +1,9 @@
 """The counterfactual means to compute, and the models that give them."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from pymediate.design.scales import Scale
 from pymediate.engine.predictor import Predictor
 from pymediate.models.base import Model
 from pymediate.models.correlation import Correlations
+from pymediate.models.laws import Atom
 from pymediate.models.links import Identity
 
 
@@ -95,6 +97,30 @@ class Problem:
     def has_pole(self) -> bool:
         """Whether any link is capped near a pole."""
         return any(model.link.with_lower_cap() is not model.link for model in self.models)
+
+    def changes(self, k: int, responses: Array) -> dict[str, Any]:
+        """Return the values that the outcome design reads when mediator `k` has these responses."""
+        name, model, scale = self.mediators[k]
+        changes = {name: scale.column(responses)}
+        if isinstance(model.law, Atom):
+            is_off = (responses != model.law.value).astype(int)
+            changes |= {code: values[is_off] for code, values in self._indicators[k].items()}
+        return changes
+
+    @cached_property
+    def _indicators(self) -> dict[int, dict[str, Array]]:
+        """For a two-part mediator, the factors that say only which part a row is in.
+
+        They keep to that, although a normal amount can stray past the limit.
+        """
+        found: dict[int, dict[str, Array]] = defaultdict(dict)
+        for k, (name, model, _) in enumerate(self.mediators):
+            if isinstance(model.law, Atom) and model.law.is_two_part:
+                is_off = model.observed != model.law.value
+                for factor in self.outcome.design.factors_of(name):
+                    if factor.variables == {name} and not np.ptp(factor.fitted[is_off], 0).any():
+                        found[k][factor.code] = factor.fitted[[is_off.argmin(), is_off.argmax()]]
+        return found
 
     def outcome_predictor(self, rows: Array) -> Predictor:
         """Return the outcome model's linear predictor, with zeros in `moving_columns`."""

@@ -8,6 +8,7 @@ import numpy as np
 from pymediate.arrays import Array
 from pymediate.design.formula import Formula, read_formula
 from pymediate.design.matrix import Design
+from pymediate.design.scales import Transformed
 from pymediate.errors import ModelError
 from pymediate.models.covariance import Covariance, read_covariance
 from pymediate.models.laws import Law
@@ -46,6 +47,8 @@ class Model:
         Takes the indices to the mean response, or to the probability of each category.
     law
         The distribution of a mediator.
+    scale
+        Takes a mediator's `observed` to its column, if the model and not the formula transforms it.
     units
         What an outcome's effects are differences in.
     categories
@@ -63,6 +66,7 @@ class Model:
     link: Link
     law: Law
     units: str
+    scale: Transformed | None = None
     n_indices: int | None = None
     categories: tuple[Any, ...] | None = None
     is_probability = is_hazard = False

@@ -159,7 +159,7 @@ class TobitFit(_CensoredFit):
     """The `Fit` of `tobit`. Effects are on the mean of the observed response."""
 
     def on_rows(self, rows: Array, sample: Sample, use: Use) -> Model:
-        self.refuse_as_mediator(use, "a tobit model", "Use a count, Gamma or ordered model.")
+        self.refuse_as_mediator(use, "a tobit model", "Use pymediate.models.two_part.")
         model = self._model(rows, sample)
         model.link = _ClippedMean(self.fit.model.lower, self.fit.model.upper)
         return model

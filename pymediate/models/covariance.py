@@ -1,11 +1,13 @@
 """Which covariance a fit asks for, and the corrections of R's sandwich package."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from pymediate.arrays import Array
+from pymediate.arrays import Array, symmetric_root
 from pymediate.errors import ModelError
 from pymediate.sampling import Sample
 
@@ -33,6 +35,32 @@ def residual_factor(kind: str, leverage: Array, sample: Sample, n_params: int) -
     return np.full(
         len(leverage), np.sqrt(sample.size / (sample.size - n_params)) if kind == "HC1" else 1.0
     )
+
+
+def join_roots(roots: Sequence[Array], terms: Sequence[Array]) -> Array:
+    """Return a root for the parameters of several models, each of which keeps its own covariance.
+
+    Their correlations are those of `terms`, each model's independent influences along the columns
+    of its root. Terms beyond the last root are the influences of further parameters.
+    """
+    further = terms[len(roots) :]
+    stacked = np.hstack([*map(_orthonormal, terms[: len(roots)]), *further])
+    covariance, start = stacked.T @ stacked, 0
+    for root in roots:
+        # With few clusters the influences leave directions out, which are drawn independently.
+        own = slice(start, start := start + root.shape[1])
+        covariance[own, own] = np.eye(root.shape[1])
+    shared = symmetric_root(covariance)
+    return np.vstack([block_diag(*roots) @ shared[:start], shared[start:]])
+
+
+def _orthonormal(terms: Array) -> Array:
+    """Return the nearest columns that are uncorrelated and of unit size, as far as they span."""
+    norms = np.linalg.norm(terms, axis=0)
+    terms = terms / np.where(norms > 0, norms, 1)
+    values, vectors = np.linalg.eigh(terms.T @ terms)
+    spanned = vectors[:, values > 1e-9]
+    return terms @ (spanned / np.sqrt(values[values > 1e-9])) @ spanned.T
 
 
 def check_finite(covariance: Array, role: str) -> Array:

@@ -80,10 +80,15 @@ class Atom(Law):
     chance: Link
     support: Support = "atom"
 
+    @property
+    def is_two_part(self) -> bool:
+        """Whether `rest` never takes the atom's value."""
+        return self.rest.support != "counts"
+
     def cumulative(self, responses: Array, eta: Array, extras: Array) -> tuple[Array, Array]:
         chance, is_atom = self.chance.mean(eta[1]), responses == self.value
         low, high = self.rest.cumulative(responses, eta[0], extras)
-        if self.rest.support != "counts":
+        if self.is_two_part:
             high = np.where(is_atom, 0, high)
         return np.where(is_atom, 0, chance + (1 - chance) * low), chance + (1 - chance) * high
 

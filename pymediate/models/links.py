@@ -69,6 +69,10 @@ class Link:
         """Return the link of the opposite event, for a linear predictor of the opposite sign."""
         return Mirrored(self)
 
+    def complement(self) -> "Link":
+        """Return the link of the opposite event, for the same linear predictor."""
+        return _Complement(self)
+
     def with_lower_cap(self) -> "Link":
         """Return the link with its mean held further from its pole, if it has one."""
         return self
@@ -223,6 +227,14 @@ class Mirrored(Link):
 
     def slope(self, eta: Array, mean: Array) -> Array:
         return self.original.slope(-eta, 1 - mean)
+
+
+@dataclass(frozen=True)
+class _Complement(Link):
+    original: Link
+
+    def mean(self, eta: Array) -> Array:
+        return 1 - self.original.mean(eta)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from pymediate.models.fitters.aalen import Aalen
 from pymediate.models.fitters.censored import Survreg, Tobit
 from pymediate.models.glm import fit as glm
 from pymediate.models.glm.gam import GamFit
+from pymediate.models.hurdle.fit import TwoPart, TwoPartFit
 from pymediate.models.mixed.generalized import GeneralizedMixedFit, is_mixedlm_fit
 from pymediate.models.mixed.linear import LinearMixedFit
 from pymediate.models.nominal import NominalFit
@@ -34,6 +35,7 @@ ADAPTERS: dict[type, type[Fit]] = {
     MixedLM: LinearMixedFit,
     Tobit: TobitFit,
     Survreg: SurvregFit,
+    TwoPart: TwoPartFit,
     PHReg: CoxFit,
     Aalen: AalenFit,
     QuantReg: QuantileFit,

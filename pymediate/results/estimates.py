@@ -55,7 +55,16 @@ def label_rows(effects: Effects, categories: Sequence[Any] | None) -> pd.DataFra
     labels = effects.labels * (1 if categories is None else len(categories))
     table = pd.DataFrame([(label.effect, label.arm) for label in labels], columns=["effect", "arm"])
     if effects.paths:
-        table["mediator"] = [JOINT if label.path is None else label.path for label in labels]
+        table["part" if effects.are_parts else "mediator"] = [
+            JOINT if label.path is None else label.path for label in labels
+        ]
     if categories is not None:
         table["category"] = [category for category in categories for _ in effects.labels]
     return table
+
+
+def without_parts(table: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the rows that split a two-part mediator's effect."""
+    if "part" not in table:
+        return table
+    return table[table["part"] == JOINT].drop(columns="part").reset_index(drop=True)

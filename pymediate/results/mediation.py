@@ -11,7 +11,7 @@ import pandas as pd
 from pymediate.arrays import Array
 from pymediate.engine.effects import EFFECTS, JOINT, Label
 from pymediate.errors import ArgumentError, suggestion
-from pymediate.results.estimates import NUMBERS, Estimates, label_rows
+from pymediate.results.estimates import NUMBERS, Estimates, label_rows, without_parts
 from pymediate.results.groups import GroupEffects, plot_groups
 from pymediate.results.origin import Origin
 from pymediate.results.plot import plot_effects
@@ -32,6 +32,7 @@ _NAMES = {
 _FOUR_ROWS = ["d_avg", "z_avg", "tau", "n_avg"]
 _TEN_ROWS = ["d0", "d1", "z0", "z1", "tau", "n0", "n1", "d_avg", "z_avg", "n_avg"]
 _MOST_PAIRS = 3
+_NATURAL_NAMES = {"d0": "PNIE", "d1": "TNIE", "z0": "PNDE", "z1": "TNDE", "tau": "TE"}
 _PLOTTED_ARMS = {
     "both": ["treated", "control"],
     **{arm: [arm] for arm in ("control", "treated", "average")},
@@ -76,6 +77,7 @@ class MediationResult:
     (proportion mediated) and `tau_coef` (total). Each has an interval, a p-value and draws, as
     in `d0_ci`, `d0_p`, `d0_sims` and `tau_ci`. For an ordered or nominal outcome they are
     arrays whose last axis follows `categories`. With several mediators they are the joint effects.
+    `pnie`, `tnie`, `pnde` and `tnde` are other names for `d0`, `d1`, `z0` and `z1`.
 
     Attributes
     ----------
@@ -116,6 +118,7 @@ class MediationResult:
     _covariates: tuple[tuple[str, Any], ...]
     _notes: tuple[str, ...]
     _correlation: Array
+    _is_two_part: bool = False
     _groups: GroupEffects | None = None
     _origin: Origin | None = None
 
@@ -129,11 +132,22 @@ class MediationResult:
     n1, n1_ci, n1_p, n1_sims = _fields("n1")
     n_avg, n_avg_ci, n_avg_p, n_avg_sims = _fields("n_avg")
     tau_coef, tau_ci, tau_p, tau_sims = _fields("tau")
+    pnie, tnie, pnde, tnde = d0, d1, z0, z1
 
     @property
     def mediator(self) -> str:
         """The mediator's name, or all their names."""
         return ", ".join(self.mediators)
+
+    @property
+    def model_m(self) -> Any:
+        """The mediator's fit, or None after pickling."""
+        return self._origin and self._origin.arguments["model_m"]
+
+    @property
+    def model_y(self) -> Any:
+        """The outcome's fit, or None after pickling."""
+        return self._origin and self._origin.arguments["model_y"]
 
     @property
     def scale(self) -> str:
@@ -154,7 +168,7 @@ class MediationResult:
     def draws(self) -> pd.DataFrame:
         """The draws, with a column under R's name for each row of `tidy()`.
 
-        A single mediator's effects carry its name, as in "d0[emo]".
+        A single mediator's or part's effects carry its name, as in "d0[emo]".
         """
         draws, labels = self._estimates.draws.swapaxes(1, 2), self._estimates.effects.labels
         columns = pd.Index([name + f"[{path}]" * (path is not None) for name, _, _, path in labels])
@@ -200,12 +214,16 @@ class MediationResult:
     def tidy(self, by: str | None = None) -> pd.DataFrame:
         """Return a row for each effect and arm, and for each mediator and category if several.
 
-        With `by="group"`, return those rows for each group of a mixed model.
+        With `by="group"`, return those rows for each group of a mixed model. With `by="part"`,
+        add the indirect effects through each part of a two-part mediator.
         """
-        if by is not None:
-            return self._by(by).tidy(self.categories)
-        table = label_rows(self._estimates.effects, self.categories)
-        return table.assign(**{name: getattr(self._estimates, name).flatten() for name in NUMBERS})
+        if by is None:
+            return without_parts(self._table())
+        if _look_up("by", by, {"group": True, "part": False}):
+            return without_parts(self._by_group().tidy(self.categories))
+        if not self._estimates.effects.are_parts:
+            raise ArgumentError('by="part" needs a single mediator, with a two-part model.')
+        return self._table()
 
     def centered(self, function: Callable[[Array], float]) -> "MediationResult":
         """Return the result with a function of each effect's draws as its estimate."""
@@ -216,7 +234,7 @@ class MediationResult:
         """Return R's table, with the contrast, units, sample and method."""
         labels, categories = self._estimates.effects.labels, self.categories
         shown = [(at, k) for at in self._shown() for k in range(len(categories or [None]))]
-        table = self.tidy().iloc[[k * len(labels) + at for at, k in shown]]
+        table = self._table().iloc[[k * len(labels) + at for at, k in shown]]
         names = [
             self._row_name(labels[at])
             + ("" if categories is None else f": Pr({self.outcome} = {categories[k]})")
@@ -251,21 +269,22 @@ class MediationResult:
         effect_type
             Any of "indirect", "direct", "total" and, with several mediators, "complement".
         by
-            "group" to plot the effects in each group of a mixed model.
+            "group" for the effects in each group of a mixed model, or "part" for those through
+            each part of a two-part mediator.
         """
         treatment = treatment or ("average" if self.arms_agree else "both")
         kinds = [effect_type] if isinstance(effect_type, str) else effect_type
         label = f"{self._measure.capitalize()} the {self.units} ({100 * self.conf_level:g}% CI)"
         effects = [_look_up("effect_type", kind, _PLOTTED_EFFECTS) for kind in kinds]
         arms, label = _look_up("treatment", treatment, _PLOTTED_ARMS), textwrap.fill(label, 64)
-        if by is None:
-            return plot_effects(self.tidy(), effects, arms, label, self._null, ax)
+        if by != "group":
+            return plot_effects(self.tidy(by), effects, arms, label, self._null, ax)
         series = {
             _NAMES[effect] + f" ({arm})" * (arm != "average"): (effect, arm)
             for effect in effects
             for arm in (["average"] if effect == "total" else arms)
         }
-        return plot_groups(self.tidy(by), series, self._by(by).name, label, self._null, ax)
+        return plot_groups(self.tidy(by), series, self._by_group().name, label, self._null, ax)
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -283,21 +302,37 @@ class MediationResult:
     def _null(self) -> float:
         return float(self._estimates.effects.null[0])
 
+    @property
+    def _is_short(self) -> bool:
+        return self.arms_agree and not self._is_two_part
+
     def _shown(self) -> list[int]:
         """Return the effects of the summary: R's rows, then each mediator's."""
         labels = self._estimates.effects.labels
-        names = _FOUR_ROWS if self.arms_agree else _TEN_ROWS
+        names = _FOUR_ROWS if self._is_short else _TEN_ROWS
         names = names if self.categories is None else names[:5]
         names = [*names, *(name.replace("d", "eta") for name in names if name.startswith("d"))]
         positions = {(label.path, label.name): at for at, label in enumerate(labels)}
         wanted = ((path, name) for path in (None, *self._estimates.effects.paths) for name in names)
-        return [positions[key] for key in wanted if key in positions]
+        shown = [positions[key] for key in wanted if key in positions]
+        is_split = self._estimates.effects.are_parts
+        return [
+            at for at in shown if not (is_split and labels[at].path and labels[at].name[0] == "n")
+        ]
 
     def _row_name(self, label: Label) -> str:
-        name = _NAMES[label.effect]
+        name, natural = _NAMES[label.effect], ""
+        if self._is_two_part and label.path is None and label.name in _NATURAL_NAMES:
+            natural = f" [{_NATURAL_NAMES[label.name]}]"
+        if self._estimates.effects.are_parts and label.path is not None:
+            name += ", crossing zero" if label.path == "zero" else ", the amount"
         if len(self.mediators) > 1 and label.effect not in ("ade", "total"):
             name += f", {JOINT if label.path is None else label.path}"
-        return name + ("" if self.arms_agree or label.effect == "total" else f" ({label.arm})")
+        return (
+            name
+            + ("" if self._is_short or label.effect == "total" else f" ({label.arm})")
+            + natural
+        )
 
     def _correlation_line(self) -> str:
         pairs = [
@@ -309,9 +344,19 @@ class MediationResult:
         line += " (the rest are in .correlation)" * (len(pairs) > _MOST_PAIRS)
         return line + ", but taken as zero" * (bool(pairs) and not self.correlated)
 
-    def _by(self, by: str) -> GroupEffects:
-        groups = _look_up("by", by, {"group": self._groups})
-        if groups is None:
+    def _table(self) -> pd.DataFrame:
+        table, labels = (
+            label_rows(self._estimates.effects, self.categories),
+            self._estimates.effects.labels,
+        )
+        table = table.assign(**{name: getattr(self._estimates, name).flatten() for name in NUMBERS})
+        if self._is_two_part:
+            names = [_NATURAL_NAMES.get(label.name, "") for label in labels]
+            table["estimand"] = names * (len(table) // len(labels))
+        return table
+
+    def _by_group(self) -> GroupEffects:
+        if (groups := self._groups) is None:
             raise ArgumentError(
                 'by="group" needs a mixed model and method="quasi-bayes". A bootstrap resamples '
                 "whole groups, so it says nothing of the uncertainty within one."

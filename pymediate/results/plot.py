@@ -14,7 +14,9 @@ _ARM_GAP = 0.24
 
 def split_lines(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """Yield one effect's rows for each mediator and category, with the words that name them."""
-    keys = [key for key in ("mediator", "category") if key in rows and rows[key].nunique() > 1]
+    keys = [
+        key for key in ("mediator", "part", "category") if key in rows and rows[key].nunique() > 1
+    ]
     for values, part in rows.groupby(keys, sort=False) if keys else [((), rows)]:
         yield "".join(f": {value}" for value in values), part
 

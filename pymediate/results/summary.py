@@ -70,7 +70,7 @@ def _format_row(values: Sequence[float]) -> list[str]:
 
 def _format_p(p: float, resolution: float) -> str:
     decimals = max(3, -int(np.floor(np.log10(resolution))))
-    if p == 0:
+    if p < 0.999 * resolution:
         return f"<{np.ceil(round(resolution * 10**decimals, 6)) / 10**decimals:.{decimals}f}"
     return f"{p:.{decimals}f}"
 

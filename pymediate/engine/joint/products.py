@@ -103,7 +103,6 @@ def _evaluate(
         )
     for axis, (k, own) in enumerate(zip(margins, responses, strict=True)):
         along = own.reshape([len(own) if a == axis else 1 for a in range(len(margins))] + [-1])
-        name, _, scale = problem.mediators[k]
-        changes[name] = scale.column(np.broadcast_to(along, shape).ravel())
+        changes |= problem.changes(k, np.broadcast_to(along, shape).ravel())
     values = problem.outcome.design.terms_at(terms, changes, np.tile(rows, prod(shape[:-1])))
     return np.nan_to_num(values.T, posinf=0, neginf=0).reshape(-1, *shape)

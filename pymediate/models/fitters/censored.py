@@ -14,7 +14,7 @@ from pymediate.arrays import Array
 from pymediate.design.aliasing import independent_columns
 from pymediate.design.formula import read_formula
 from pymediate.errors import ArgumentError, DataError, suggestion
-from pymediate.models.fitters.inputs import CALLER, read_event, read_weights
+from pymediate.models.fitters.inputs import CALLER, choose, read_event, read_weights
 from pymediate.models.likelihood.model import LikelihoodModel
 from pymediate.models.location_scale import (
     CensoredScores,
@@ -211,9 +211,7 @@ def survreg(
     A statsmodels result. `params` ends with the log of the scale, unless that is exponential,
     and `predict` gives the mean time.
     """
-    name = "".join(filter(str.isalpha, str(dist).casefold()))
-    if name not in _ERRORS:
-        raise ArgumentError(f"dist={dist!r} is not supported. {suggestion(dist, _ERRORS)}")
+    name = choose("dist", dist, _ERRORS)
     model = Survreg.from_formula(formula, data, eval_env=CALLER, **_vectors(data, event, weights))
     model.dist = name
     return model.fit()

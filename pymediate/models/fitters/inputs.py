@@ -1,19 +1,28 @@
 """The arguments that the fitters share."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import statsmodels
 
 from pymediate.arrays import Array
+from pymediate.design.writing import as_environment, reading
 from pymediate.errors import ArgumentError, DataError, listing, suggestion
 
 # For `from_formula` inside a public fitter: the formula sees the names of that fitter's caller.
 CALLER = 2
 
 
-def read_numbers(argument: str, given: Any, data: Any) -> Array:
-    """Return a column of `data` by name, or a vector for its rows, with NaN where it is missing."""
+def from_formula(kind: Any, formula: str, data: Any, names: dict[str, Any], **others: Any) -> Any:
+    """Build a statsmodels model whose formula sees `names`, which 0.14 takes in another form."""
+    environment = as_environment(names) if statsmodels.__version__.startswith("0.14") else names
+    with reading(formula):
+        return kind.from_formula(formula, data, eval_env=environment, **others)
+
+
+def _read_vector(argument: str, given: Any, data: Any) -> pd.Series:
     if isinstance(given, str):
         if given not in data:
             raise ArgumentError(
@@ -28,6 +37,12 @@ def read_numbers(argument: str, given: Any, data: Any) -> Array:
     values = pd.Series(given.to_list() if hasattr(given, "to_list") else given)
     if len(values) != len(data[next(iter(getattr(data, "columns", data)))]):
         raise ArgumentError(f"{argument} has {len(values)} values. Pass one for each row.")
+    return values
+
+
+def read_numbers(argument: str, given: Any, data: Any) -> Array:
+    """Return a column of `data` by name, or a vector for its rows, with NaN where it is missing."""
+    values = _read_vector(argument, given, data)
     try:
         return np.array(values.astype("Float64").to_numpy(dtype=float, na_value=np.nan))
     except (TypeError, ValueError) as error:
@@ -35,6 +50,24 @@ def read_numbers(argument: str, given: Any, data: Any) -> Array:
             f"{argument} must hold numbers or truth values, and holds {listing(values.unique())}. "
             'Recode it, as in data["status"] == "dead".'
         ) from error
+
+
+def read_labels(argument: str, given: Any, data: Any, rows: Array) -> Array:
+    """Return a code for the label of each of `rows`, from a column's name or a vector."""
+    codes = pd.factorize(_read_vector(argument, given, data).iloc[rows])[0]
+    if codes.min() < 0 or codes.max() == 0:
+        raise DataError(
+            f"{argument} has missing labels, or only one. Give each row one of several."
+        )
+    return codes
+
+
+def choose(argument: str, given: object, choices: Collection[str]) -> str:
+    """Return the choice that `given` spells, whatever its case and punctuation."""
+    name = "".join(filter(str.isalpha, str(given).casefold()))
+    if name not in choices:
+        raise ArgumentError(f"{argument}={given!r} is not supported. {suggestion(given, choices)}")
+    return name
 
 
 def read_event(event: Any, data: Any) -> Array:

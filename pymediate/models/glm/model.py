@@ -49,8 +49,8 @@ class GeneralizedLinearModel(Model):
         has_free_scale: bool,
         is_least_squares: bool,
         is_mediator: bool,
-        fitted_covariance: Callable[[], Array],
         needs_refit: bool,
+        fitted_covariance: Callable[[], Array] | None = None,
         penalty: Array | None = None,
     ) -> None:
         self.design, self.offset = design, offset
@@ -252,6 +252,7 @@ class GeneralizedLinearModel(Model):
         whiten = (self.design.matrix @ self._basis).T @ (self.design.matrix * weights[:, None])
         if self._penalty_root is not None:
             whiten += (self._penalty_root @ self._basis).T @ self._penalty_root
+        assert self._fitted_covariance is not None
         own = check_finite(self._fitted_covariance(), self.design.role)
         return whiten @ own @ whiten.T / self._scale
 

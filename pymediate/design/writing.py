@@ -1,0 +1,42 @@
+"""Write formulas from users' column names, and give formulas their namespace."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from keyword import iskeyword
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from patsy import EvalEnvironment, PatsyError
+from patsy.builtins import Q
+
+from pymediate.design.limits import logpos, positive
+from pymediate.errors import ModelError
+
+
+def quoted(name: Any) -> str:
+    """Return a column's name as a term that can mean nothing else."""
+    is_plain = isinstance(name, str) and name.isascii() and name.isidentifier()
+    return name if is_plain and not iskeyword(name) else f"Q({name!r})"
+
+
+def callers_names() -> dict[str, Any]:
+    """Return the names that the caller of a public function sees, and the package's terms."""
+    frame, terms = sys._getframe(2), {"positive": positive, "logpos": logpos}
+    own = {"np": np, "pymediate": SimpleNamespace(**terms), **terms}
+    return {**own, **frame.f_globals, **frame.f_locals, "Q": Q}
+
+
+def as_environment(names: dict[str, Any]) -> Any:
+    """Return names in patsy's own form."""
+    return EvalEnvironment([names])
+
+
+@contextmanager
+def reading(formula: str) -> Iterator[None]:
+    """Turn patsy's errors into the package's."""
+    try:
+        yield
+    except PatsyError as error:
+        raise ModelError(f"The formula {formula!r} cannot be evaluated. {error}") from None
