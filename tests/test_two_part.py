@@ -167,20 +167,13 @@ def test_every_pair_of_parts_against_an_integral(dist, term, outcome_dist, link)
 )
 def test_parts_add_up_and_the_limit_can_be_anywhere(seed, limit, side, free_slopes):
     rows, sign = simulate(300, seed), 1 if side == "lower" else -1
-    options = BOTH | {"adjust": "x", "free_slopes": free_slopes, "sims": 10, "rng": 1}
+    options = BOTH | {"adjust": "x", "free_slopes": free_slopes, "boot": True, "sims": 5, "rng": 1}
     plain = mediate_two_part(rows, **options).draws
     moved = rows.assign(m=limit + sign * rows.m, y=limit + sign * rows.y)
     draws = mediate_two_part(moved, limit=limit, side=side, **options).draws
     np.testing.assert_allclose(draws["d1[zero]"] + draws["d1[amount]"], draws["d1"], atol=1e-12)
     np.testing.assert_allclose(
-        sign * draws["tau"].mean(), plain["tau"].mean(), atol=plain["tau"].std() / 4
-    )
-    np.testing.assert_allclose(
-        *(
-            mediate_two_part(d, **options | extra, boot=True).n_avg
-            for d, extra in [(rows, {}), (moved, {"limit": limit, "side": side})]
-        ),
-        rtol=1e-4,
+        sign * draws[["d0[zero]", "tau"]], plain[["d0[zero]", "tau"]], rtol=1e-4
     )
 
 

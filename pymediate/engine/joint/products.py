@@ -5,7 +5,7 @@ the nodes of the stepped ones.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -29,7 +29,7 @@ class Product:
     stepped: tuple[int, ...]
     table: Array
 
-    def at(self, values: Sequence[Array]) -> Array:
+    def at(self, values: Mapping[int, Array]) -> Array:
         """Multiply out, given each straight mediator less its center, and each other's node."""
         *sizes, n_rows = self.table.shape
         place, stride = np.arange(n_rows), n_rows
@@ -42,20 +42,23 @@ class Product:
         return replace(self, table=self.table.astype(dtype))
 
 
+# By the mediators that their terms read.
+Products = dict[tuple[int, ...], list[Product]]
+
+
 def tabulate(
     problem: Problem, margins: Sequence[Straight | Stepped], arm: int, rows: Array
-) -> list[Product]:
+) -> Products:
     """Return the products that add up to the outcome's moving columns in one of its arms."""
     by_members: dict[tuple[int, ...], list[Term]] = defaultdict(list)
     for term in problem.outcome.design.terms:
         members = tuple(k for k, name in enumerate(problem.names) if name in term.variables)
         by_members[members].append(term)
-    return [
-        product
+    return {
+        members: list(_products(problem, {k: margins[k] for k in members}, terms, arm, rows))
         for members, terms in by_members.items()
         if members
-        for product in _products(problem, {k: margins[k] for k in members}, terms, arm, rows)
-    ]
+    }
 
 
 def _products(

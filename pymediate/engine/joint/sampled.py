@@ -5,9 +5,9 @@ one mediator at a time to its other arm, and that difference is summed exactly o
 nodes, given the other scores. The arms share the points.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, reduce
 from typing import Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from scipy.stats import qmc
 from pymediate.arrays import Array, chunks
 from pymediate.engine.integrand import Integrand, Integrands, Rung
 from pymediate.engine.joint.margins import Stepped, Straight
-from pymediate.engine.joint.products import Product, tabulate
+from pymediate.engine.joint.products import Products, tabulate
 from pymediate.engine.path import Path
 from pymediate.engine.problem import Problem, Scenario
 from pymediate.models.correlation import Correlations
@@ -25,16 +25,16 @@ from pymediate.models.correlation import Correlations
 _LADDER = tuple(2**k for k in range(1, 13))
 # Fewer rows than this take more points each.
 _ENOUGH_ROWS = 256
-_CHUNK_VALUES = 2**17
+_CHUNK_VALUES = 2**18
 _TAIL = 2e-3
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sampled(Integrand):
-    """`normals` is [mediator, point, row], and `products` has a list for each arm."""
+    """`normals` is [mediator, point, row], and `products` has those of each arm, or of all."""
 
     margins: list[Straight | Stepped]
-    products: list[list[Product]]
+    products: list[Products]
     correlations: Correlations
     normals: Array
 
@@ -51,14 +51,17 @@ class Sampled(Integrand):
         return replace(
             super().in_precision(precision),
             margins=[m.astype(precision) if isinstance(m, Stepped) else m for m in self.margins],
-            products=[[p.astype(precision) for p in of_arm] for of_arm in self.products],
+            products=[
+                {key: [p.astype(precision) for p in own] for key, own in of_arm.items()}
+                for of_arm in self.products
+            ],
         )
 
     def undefined(self, params: Array) -> Array:
         shares = [
             margin.undefined(mediator, params, arm)
             for margin, mediator in zip(self.margins, self.mediators, strict=True)
-            for arm in range(len(self.products))
+            for arm in range(len(self.outcome.matrices))
             if isinstance(margin, Stepped)
         ]
         return np.max([np.zeros(self.n_rows), *shares], axis=0)
@@ -81,12 +84,14 @@ class _Draws:
     """What does not depend on the points. Arrays end in the axes [draw, node, point, row]."""
 
     def __init__(self, integrand: Sampled, params: Array) -> None:
-        outcome, arms = integrand.outcome, range(len(integrand.products))
+        outcome, arms = integrand.outcome, range(len(integrand.outcome.matrices))
         self.integrand, self.link = integrand, outcome.link_at(params)
         self.bases = [_spread_out(outcome.at(params, t)) for t in arms]
         self.coefficients = {
             column: _spread_out(outcome.part(params, np.ones((1, 1)), np.array([column])))
-            for column in {product.column for own in integrand.products for product in own}
+            for column in {
+                p.column for arm in integrand.products for own in arm.values() for p in own
+            }
         }
         root = integrand.correlations.root(params)
         inverse = np.linalg.inv(root).swapaxes(1, 2)
@@ -134,6 +139,7 @@ class _Walk:
         self._etas: dict[Scenario, Array] = {}
         self._totals: dict[Scenario, Array] = {}
         self._plain_totals: dict[Scenario, Array] = {}
+        self._sums: dict[Hashable, Array] = {}
         self._shifts: dict[int, Array] = {}
 
     def total(self, scenario: Scenario) -> Array:
@@ -155,8 +161,8 @@ class _Walk:
     def _difference(self, before: Scenario, k: int, after: Scenario) -> Array:
         if k in self._draws.deviations:
             return self._plain_total(after) - self._plain_total(before)
-        nodes = np.arange(self._draws.places[k][0].shape[1] + 1)[:, None, None]
-        means = self._means(self._eta(before) - self._part(before, k), self._part(before, k, nodes))
+        rest = self._eta(before) - self._part(before, k)
+        means = self._means(rest, self._part(before, k, at_nodes=True))
         moved = np.einsum("dcji,...dcji->...di", self._shift(k), np.diff(means, axis=-3))
         return moved if after.mediator_arms[k] else -moved
 
@@ -195,18 +201,32 @@ class _Walk:
             self._etas[scenario] = eta
         return self._etas[scenario]
 
-    def _part(self, scenario: Scenario, k: int | None = None, nodes: Array | None = None) -> Array:
-        """Add up the products that hold mediator `k`, or all, with it at `nodes` if given."""
-        values = [own[s] for own, s in zip(self._values, scenario.mediator_arms, strict=True)]
-        nothing = np.zeros_like(self._draws.bases[0][..., :1])
-        if k is not None and nodes is not None:
-            values[k], nothing = nodes, nothing.repeat(len(nodes), axis=-3)
-        parts = (
-            self._draws.coefficients[product.column] * product.at(values)
-            for product in self._products[scenario.outcome_arm]
-            if k is None or k in product.straight + product.stepped
+    def _part(self, scenario: Scenario, k: int | None = None, *, at_nodes: bool = False) -> Array:
+        """Add up the terms that read mediator `k`, or all, with it at every node if asked."""
+        t, arms = scenario.outcome_arm % len(self._products), scenario.mediator_arms
+        sums = (
+            self._sum(t, tuple((j, None if at_nodes and j == k else arms[j]) for j in members))
+            for members in self._products[t]
+            if k is None or k in members
         )
-        return sum(parts, nothing)
+        return reduce(np.add, sums)
+
+    def _sum(self, t: int, members: tuple[tuple[int, int | None], ...]) -> Array:
+        """Add up the terms of some mediators, each in an arm or, for None, at every node."""
+        if (t, members) not in self._sums:
+            draws, values, size = self._draws, {}, 1
+            for k, arm in members:
+                if arm is None:
+                    size = draws.places[k][0].shape[1] + 1
+                values[k] = np.arange(size)[:, None, None] if arm is None else self._values[k][arm]
+            parts = (
+                draws.coefficients[product.column] * product.at(values)
+                for product in self._products[t][tuple(values)]
+            )
+            self._sums[t, members] = sum(
+                parts, np.zeros_like(draws.bases[0][..., :1]).repeat(size, -3)
+            )
+        return self._sums[t, members]
 
 
 def _centered_ndtr(x: Array) -> Array:
@@ -256,7 +276,10 @@ def sampled_rung(
                 outcome=outcome,
                 scenarios=problem.scenarios,
                 margins=margins,
-                products=[tabulate(problem, margins, arm, rows) for arm in paths[0].arms],
+                products=[
+                    tabulate(problem, margins, arm, rows)
+                    for arm in max((path.slope_arms for path in paths), key=len)
+                ],
                 correlations=problem.correlations,
                 normals=_normals(len(paths), points, rows),
             )

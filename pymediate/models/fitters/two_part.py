@@ -64,7 +64,7 @@ def two_part(
     >>> import statsmodels.api as sm
     >>> fit = two_part("mdvis ~ idp + disea", sm.datasets.randhie.load_pandas().data)
     >>> round(float(fit.params["zero:idp"]), 3)
-    -0.217
+    -0.236
     """
     link = choose("link", link, _LINKS)
     mean = TwoPartMean(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy import special
 from scipy.linalg import block_diag
 
 from pymediate.arrays import Array
@@ -76,7 +77,7 @@ class TwoPartModel(Model):
         self._off = off = np.flatnonzero(distances > 0)
         is_logged, is_gamma = link.dist == "lognormal", link.dist == "gamma"
         self.link, self.offset = link, np.zeros(len(distances))
-        self.observed = np.log(distances) if is_logged else distances
+        self.observed = special.xlogy(1, distances) if is_logged else distances
         chance = Likelihood(families.Binomial(), link.chance, 1.0 * (distances > 0))
         family = families.Gamma() if is_gamma else families.Gaussian()
         amount = Likelihood(family, Log() if is_gamma else Identity(), self.observed[off])
