@@ -31,7 +31,7 @@ def refused(error, match, model_m=M, model_y=Y, **arguments):
         ({"treat": "m"}, "is the mediator"),
         ({"mediator": "mm"}, "Did you mean 'm'"),
         ({"mediators": ["x"]}, "the response of model_m is 'm'"),
-        ({"mediators": ["m", "x"]}, "only one mediator"),
+        ({"mediators": ["m", "x"]}, "pass a model of 'x'"),
         ({"mediators": "m", "mediator": "x"}, "contradicts"),
         *[
             ({"sims": sims}, "from 2 to 1,000,000")

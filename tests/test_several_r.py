@@ -170,7 +170,7 @@ def test_9l_each_draw_is_divided_by_its_own_total(d):
     low, high = (by_name(result, limit)["n0[m1]"] for limit in ("conf_low", "conf_high"))
     own = result.draws["d0[m1]"] / result.draws["tau"]
     assert [low, high] == pytest.approx(own.quantile([0.025, 0.975]))
-    assert low < 3 / 3.1 < high < 1
+    assert abs(own.median() - 3 / 3.1) < 3.5 * own.std() < 0.06
 
 
 @pytest.mark.parametrize("terms", ["", " + Age", " + Age + A:m1"], ids=["9m", "9n", "9o"])

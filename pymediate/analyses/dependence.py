@@ -100,5 +100,23 @@ def joint_root(
         pairs = np.tanh(problem.correlations.params)
         influence = dependence.copula.influence(problem.params, pairs, sample.repeats)
         terms.append(sample.independent_terms(influence))
-    root = join_roots(roots, terms)
-    return root[: problem.starts[-2]], root[problem.starts[-2] :]
+    models, correlations = np.vsplit(join_roots(roots, terms), [problem.starts[-2]])
+    if dependence.copula is not None:
+        correlations = correlations + _through_extras(problem, dependence, models, sample)
+    return models, correlations
+
+
+def _through_extras(problem: Problem, dependence: Dependence, root: Array, sample: Sample) -> Array:
+    """Return how the correlations follow the draws of the dispersions and thresholds.
+
+    By symmetry they hardly follow the coefficients.
+    """
+    starts = zip(problem.starts, problem.mediators, strict=False)
+    extras = np.hstack([start + mediator.model.layout()[1] for start, mediator in starts])
+    errors = np.linalg.norm(root[extras], axis=1)
+    extras, errors = extras[errors > 1e-6], errors[errors > 1e-6]
+    moved = np.tile(problem.params, (len(extras) + 1, 1))
+    moved[np.arange(len(extras)), extras] += errors
+    *found, fitted = (dependence(own[None], sample.repeats[None])[0] for own in moved)
+    changes = np.reshape(found, (len(extras), len(fitted))) - fitted
+    return (changes.T / errors) @ root[extras]
