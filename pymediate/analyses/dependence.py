@@ -22,15 +22,17 @@ _COLLINEAR = 0.99999
 class Dependence:
     """The mediators' residual correlations, NaN for one that has none.
 
-    `copula` is their estimator, if the effects depend on them.
+    `copula` is their estimator, if the effects depend on them. `is_free` says which pairs have one
+    at all: in a chain, a mediator's error is independent of all that come before it.
     """
 
     matrix: Array
     copula: Copula | None = None
+    is_free: Array | bool = True
 
     def of_columns(self, problem: Problem) -> Array:
         """Return the correlations with their signs for the columns, which a model may reverse."""
-        scales = [mediator.scale for mediator in problem.mediators]
+        scales = [mediator.scale for mediator in problem.mediators[: len(self.matrix)]]
         signs = [np.sign(s.slope * s.unit) if isinstance(s, Transformed) else 1 for s in scales]
         return self.matrix * np.outer(signs, signs)
 
@@ -43,7 +45,8 @@ class Dependence:
         """Return the correlations' parameters on resamples, given the models' own."""
         assert self.copula is not None
         start = self.matrix[np.triu_indices(len(self.matrix), 1)]
-        return np.arctanh(self.copula.estimate(params, counts, start).clip(-_COLLINEAR, _COLLINEAR))
+        found = self.copula.estimate(params, counts, start) * self.is_free
+        return np.arctanh(found.clip(-_COLLINEAR, _COLLINEAR))
 
 
 def read_dependence(
@@ -51,8 +54,9 @@ def read_dependence(
 ) -> tuple[Problem, Dependence]:
     """Estimate the correlations, and add them to the problem's parameters if they matter."""
     size, matters = len(problem.mediators), correlated and not problem.is_sum
-    if size == 1:
-        return problem, Dependence(np.ones((1, 1)))
+    is_free = ~_descends(problem)
+    if not is_free[np.triu_indices(size, 1)].any():
+        return replace(problem, correlations=Correlations(size)), Dependence(np.eye(size))
     among = [k for k, mediator in enumerate(problem.mediators) if _has_scores(mediator, matters)]
     matrix = np.where(np.eye(size), 1, np.nan)
     problem = replace(problem, correlations=Correlations(size))
@@ -60,6 +64,7 @@ def read_dependence(
         return problem, Dependence(matrix)
     copula = Copula.of(problem, sample.weights, among)
     (pairs,) = copula.estimate(problem.params[None], sample.repeats[None])
+    pairs *= is_free[np.ix_(among, among)][np.triu_indices(len(among), 1)]
     for (j, k), value in zip(combinations(among, 2), pairs, strict=True):
         if not abs(value) < _COLLINEAR:
             raise ModelError(
@@ -71,7 +76,19 @@ def read_dependence(
     if not matters:
         return problem, Dependence(matrix)
     correlations = Correlations(size, np.arctanh(matrix[np.triu_indices(size, 1)]))
-    return replace(problem, correlations=correlations), Dependence(matrix, copula)
+    return replace(problem, correlations=correlations), Dependence(
+        matrix, copula, is_free[np.triu_indices(size, 1)]
+    )
+
+
+def _descends(problem: Problem) -> Array:
+    """Return whether mediator k comes after mediator j along some chain, as [j, k]."""
+    size = len(problem.mediators)
+    found = np.zeros((size, size), dtype=bool)
+    for j in reversed(range(size)):
+        for k in set(problem.readers(j)) - {size}:
+            found[j] |= found[k] | (np.arange(size) == k)
+    return found
 
 
 def _has_scores(mediator: Mediator, is_needed: bool) -> bool:
@@ -95,12 +112,12 @@ def joint_root(
     problem: Problem, dependence: Dependence, roots: Sequence[Array], sample: Sample
 ) -> tuple[Array, Array]:
     """Return the mediator models' rows, and the correlations' rows, of a joint covariance root."""
-    terms = [sample.independent_terms(m.model.influence()) for m in problem.mediators]
+    terms = [sample.independent_terms(model.influence()) for model in problem.models[:-1]]
     if dependence.copula is not None:
         pairs = np.tanh(problem.correlations.params)
         influence = dependence.copula.influence(problem.params, pairs, sample.repeats)
-        terms.append(sample.independent_terms(influence))
-    models, correlations = np.vsplit(join_roots(roots, terms), [problem.starts[-2]])
+        terms.append(sample.independent_terms(influence * dependence.is_free))
+    models, correlations = np.vsplit(join_roots(roots, terms), [problem.starts[-1]])
     if dependence.copula is not None:
         correlations = correlations + _through_extras(problem, dependence, models, sample)
     return models, correlations
@@ -111,8 +128,8 @@ def _through_extras(problem: Problem, dependence: Dependence, root: Array, sampl
 
     By symmetry they hardly follow the coefficients.
     """
-    starts = zip(problem.starts, problem.mediators, strict=False)
-    extras = np.hstack([start + mediator.model.layout()[1] for start, mediator in starts])
+    starts = zip(problem.starts, problem.models[:-1], strict=False)
+    extras = np.hstack([start + model.layout()[1] for start, model in starts])
     errors = np.linalg.norm(root[extras], axis=1)
     extras, errors = extras[errors > 1e-6], errors[errors > 1e-6]
     moved = np.tile(problem.params, (len(extras) + 1, 1))

@@ -40,6 +40,7 @@ def mediate(
     quantity: str = "mean",
     time: float | None = None,
     peryr: float | None = None,
+    post_treatment: Any = None,
     rng: int | np.random.Generator | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -50,8 +51,8 @@ def mediate(
 
     The effects are causal under sequential ignorability: given the covariates, nothing
     confounds the treatment with the mediator or the outcome, nor the mediator with the outcome,
-    and the treatment affects none of the covariates. Several mediators may share causes, but
-    must not cause one another.
+    and the treatment affects none of the covariates. Several mediators may share causes. If
+    one is in another's model, they are taken as a chain.
 
     Parameters
     ----------
@@ -65,7 +66,7 @@ def mediate(
     sims
         The number of draws or resamples, from 2 to 1,000,000.
     method, boot
-        "quasi-bayes" or "bootstrap". `boot=True` is R's spelling of the second.
+        "quasi-bayes", "bootstrap" or "delta". `boot=True` is R's spelling of the second.
     boot_ci_type
         "perc" for percentile intervals, or "bca" for bias-corrected and accelerated ones.
     conf_level
@@ -101,6 +102,9 @@ def mediate(
         "difference", "ratio" or "odds_ratio": how the counterfactual means are contrasted.
     peryr
         For an additive hazards outcome, the person-time that hazard differences are per.
+    post_treatment
+        Fitted models of confounders that the treatment affects. The effects are then
+        interventional ones.
 
     Returns
     -------
@@ -155,11 +159,14 @@ def mediate(
             correlated=options.flag("correlated", correlated),
             scale=scale,
             peryr=peryr,
+            post_treatment=post_treatment,
         )
         problem, sample, groups = setup.problem, setup.uncertainty.sample, None
         inference = Inference(setup, sims, level, target == "population", generator, runner)
         if method == "bootstrap":
             draws = inference.resample(with_jackknife=interval == "bca")
+        elif method == "delta":
+            draws = inference.linearize()
         else:
             draws, groups = inference.draw()
         check_means(np.append(draws.draws, draws.estimate), scale)
@@ -167,7 +174,8 @@ def mediate(
     return MediationResult(
         estimates,
         treat=setup.treat,
-        mediators=tuple(problem.names),
+        mediators=setup.mediators,
+        confounders=setup.confounders,
         correlated=bool(correlated),
         _correlation=setup.dependence.of_columns(problem),
         _origin=Origin(arguments, setup),

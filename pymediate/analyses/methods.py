@@ -10,12 +10,18 @@ from pymediate.analyses.setup import Setup
 from pymediate.arrays import Array
 from pymediate.engine.conditional import Layout, curved_models, plan_conditional
 from pymediate.engine.plan import plan_means
+from pymediate.engine.rungs import choose_rung
+from pymediate.errors import ModelError
 from pymediate.inference.base import Draws, Plan, Planner
 from pymediate.inference.blocks import Runner
 from pymediate.inference.bootstrap import bootstrap
+from pymediate.inference.delta import delta
 from pymediate.inference.quasi_bayes import quasi_bayes
 from pymediate.results.groups import GroupEffects
 from pymediate.sampling import Sample
+
+# In standard errors.
+_STEP, _ROUGH_STEP = 0.005, 0.5
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,19 @@ class Inference:
         draws, by_group = setup.levels.draw(run, self._plan, self.rng, population=self.population)
         groups = setup.levels.reported
         return draws, GroupEffects(groups.name, groups.labels, by_group, setup.effects, self.level)
+
+    def linearize(self) -> Draws:
+        """Return the means with their error by the delta method."""
+        setup, problem = self.setup, self.setup.problem
+        if setup.levels is not None:
+            raise ModelError(
+                "The delta method would hold a mixed model's groups at their predicted "
+                'coefficients, which vary less than the true ones. Use method="quasi-bayes".'
+            )
+        # Sobol points make the means slightly rough, which a small step would magnify.
+        step = _ROUGH_STEP if len(problem.names) > 1 and choose_rung(problem).is_random else _STEP
+        rows = setup.uncertainty.sample if self.population else None
+        return delta(self._plan, problem.params, setup.covariance_root(), rows, step, self.runner)
 
     def _plan(self, draws: Array, resampled: bool) -> Plan:
         setup = self.setup

@@ -53,9 +53,11 @@ def read_conf_level(level: Any) -> float:
 
 def read_method(method: object, boot: object, boot_ci_type: object) -> tuple[str, str]:
     """Return the method and the type of interval."""
-    method = choice("method", method, ["quasi-bayes", "bootstrap"])
+    method = choice("method", method, ["quasi-bayes", "bootstrap", "delta"])
     interval = choice("boot_ci_type", boot_ci_type, ["perc", "bca"])
     if boot is not None and flag("boot", boot):
+        if method == "delta":
+            raise ArgumentError('boot=True contradicts method="delta". Pass only one of them.')
         method = "bootstrap"
     elif boot is not None and method == "bootstrap":
         raise ArgumentError('boot=False contradicts method="bootstrap". Pass only one of them.')
@@ -64,17 +66,17 @@ def read_method(method: object, boot: object, boot_ci_type: object) -> tuple[str
     return method, interval
 
 
-def read_models(model_m: Any) -> dict[str, Any]:
-    """Return the mediator models under the names that messages use."""
-    if isinstance(model_m, Mapping):
-        model_m = list(model_m.values())
-    models = list(model_m) if isinstance(model_m, list | tuple) else [model_m]
+def read_models(argument: str, given: Any) -> dict[str, Any]:
+    """Return one model, or a list of them, under the names that messages use."""
+    if isinstance(given, Mapping):
+        given = list(given.values())
+    models = list(given) if isinstance(given, list | tuple) else [given]
     if not 1 <= len(models) <= MOST_MEDIATORS:
         raise ArgumentError(
-            f"model_m has {len(models)} models, and from 1 to {MOST_MEDIATORS} mediators are "
-            "supported. For more, use mediate_mmm."
+            f"{argument} has {len(models)} models, and from 1 to {MOST_MEDIATORS} are supported. "
+            "For more mediators, use mediate_mmm."
         )
-    return {"model_m" + f"[{k}]" * (len(models) > 1): fit for k, fit in enumerate(models)}
+    return {argument + f"[{k}]" * (len(models) > 1): fit for k, fit in enumerate(models)}
 
 
 def read_mediators(mediators: Any, mediator: Any) -> list[Any] | None:

@@ -14,6 +14,7 @@ from pymediate.analyses.dependence import Dependence, joint_root, read_dependenc
 from pymediate.analyses.group_level import pair_groups
 from pymediate.analyses.multilevel import Levels, read_levels
 from pymediate.analyses.options import read_models, read_use
+from pymediate.analyses.order import causal_order
 from pymediate.analyses.scales import check_scale, read_unit
 from pymediate.analyses.uncertainty import Uncertainty
 from pymediate.analyses.variables import find_mediators, find_treatment, mediator_scale
@@ -26,11 +27,12 @@ from pymediate.design.stored_terms import (
     check_no_stored_transform,
 )
 from pymediate.engine.effects import PARTS, Effects
-from pymediate.engine.problem import Mediator, Problem
+from pymediate.engine.problem import Mediator, Problem, Scenario
 from pymediate.errors import ModelError
 from pymediate.models.base import Fit, Model, Use
 from pymediate.models.covariance import Covariance
 from pymediate.models.laws import Atom
+from pymediate.models.links import Identity
 from pymediate.models.mixed.group_level import GroupLevelModel
 from pymediate.models.registry import read_fit
 from pymediate.sampling import Sample, is_within
@@ -49,11 +51,17 @@ class Setup:
     levels: Levels | None
     effects: Effects
     dependence: Dependence
+    confounders: tuple[str, ...] = ()
+
+    @property
+    def mediators(self) -> tuple[str, ...]:
+        """The mediators' columns, in causal order."""
+        return tuple(name for name in self.problem.names if name not in self.confounders)
 
     @property
     def has_interaction(self) -> bool:
         """Whether a column of the outcome design moves with both the treatment and a mediator."""
-        return _interacts(self.problem.outcome, self.treat, self.problem.names)
+        return _interacts(self.problem.outcome, self.treat, list(self.mediators))
 
     def covariance_root(self) -> Array:
         """Return L with LL' the covariance of the problem's parameters.
@@ -111,11 +119,18 @@ def set_up(
     correlated: bool = True,
     scale: str = "difference",
     peryr: Any = None,
+    post_treatment: Any = None,
 ) -> Setup:
     """Read and check the fits. The arguments are those of `mediate`."""
-    fits_m = [read_fit(fit, role) for role, fit in read_models(model_m).items()]
-    fit_y = read_fit(model_y, "model_y")
-    names = find_mediators(mediators, [fit.formula for fit in fits_m], fit_y.formula)
+    given = {} if post_treatment is None else read_models("post_treatment", post_treatment)
+    n_confounders, given = len(given), given | read_models("model_m", model_m)
+    fits_m, fit_y = (
+        [read_fit(fit, role) for role, fit in given.items()],
+        read_fit(model_y, "model_y"),
+    )
+    names = find_mediators(mediators, [f.formula for f in fits_m], fit_y.formula, n_confounders)
+    order = causal_order(names, [fit.formula.design for fit in fits_m], n_confounders)
+    names, fits_m = [names[k] for k in order], [fits_m[k] for k in order]
     treat = find_treatment(treat, names, [fit.formula.design for fit in (*fits_m, fit_y)])
     pairing = _pair(fits_m, fit_y, names, dropobs)
     levels, uncertainty = read_levels(
@@ -139,15 +154,16 @@ def set_up(
         for name, model, fit, rows in zip(names, models, fits_m, rows_m, strict=True)
     )
     problem = Problem(found, outcome, arms.changes, (), sample.mass)
-    arms_agree = problem.is_sum and scale == "difference" and not _interacts(outcome, treat, names)
-    paths = tuple(names) if len(names) > 1 else ()
-    are_parts = not paths and isinstance(law := models[0].law, Atom) and law.is_two_part
-    effects = Effects(
-        arms_agree, scale, PARTS if are_parts else paths, are_parts, read_unit(outcome, peryr)
-    )
-    problem, dependence = read_dependence(
-        replace(problem, scenarios=effects.scenarios), sample, correlated=correlated
-    )
+    for k, (name, model, _) in enumerate(found):
+        for j in problem.readers(k)[:-1]:
+            mediator_scale(name, fits_m[k].formula, rows_m[k], model, models[j])
+    effects = _effects(problem, treat, scale, read_unit(outcome, peryr), n_confounders > 0)
+    problem, dependence = read_dependence(problem, sample, correlated=correlated)
+    scenarios = effects.scenarios
+    if n_confounders:
+        # The mediators read confounders of their own arm, and the outcome those of its arm.
+        scenarios = tuple(Scenario(t, s * len(names) + (t,) * n_confounders) for t, s in scenarios)
+    problem = replace(problem.with_copies(n_confounders), scenarios=scenarios)
     return Setup(
         problem,
         treat,
@@ -158,7 +174,33 @@ def set_up(
         levels,
         effects,
         dependence,
+        tuple(names[:n_confounders]),
     )
+
+
+def _effects(
+    problem: Problem, treat: str, scale: str, unit: float, is_interventional: bool
+) -> Effects:
+    """Return the effects to report. Their arms agree if the models are linear and additive."""
+    names, law = problem.names, problem.models[0].law
+    readers = [model for model in problem.models if not model.design.data.keys().isdisjoint(names)]
+    is_straight = all(
+        f.is_bare for m in readers for name in names for f in m.design.factors_of(name)
+    )
+    arms_agree = (
+        scale == "difference"
+        and (is_straight or not problem.is_chain)
+        and all(
+            isinstance(m.link, Identity) and not m.design.joins([treat, *names]) for m in readers
+        )
+    )
+    if len(names) > 1 and not is_interventional:
+        return Effects(
+            arms_agree, scale, tuple(names), "chain" if problem.is_chain else "parallel", unit
+        )
+    if len(names) == 1 and isinstance(law, Atom) and law.is_two_part:
+        return Effects(arms_agree, scale, PARTS, "parts", unit)
+    return Effects(arms_agree, scale, unit=unit)
 
 
 def _pair(mediators: list[Fit], outcome: Fit, names: list[str], dropobs: bool) -> Pairing:
@@ -184,7 +226,8 @@ def _check_terms(
     treatments = pd.factorize(outcome.design.data[fixed[0]])[0]
     for name, model in zip(names, mediators, strict=True):
         baseline = {*model.design.data, *names}
-        own_offset = outcome.offset * (not np.array_equal(outcome.offset, model.offset))
-        check_no_stored_transform(outcome.design, own_offset, name, baseline)
+        for reader in (r for r in (*mediators, outcome) if name in r.design.data):
+            own_offset = reader.offset * (not np.array_equal(reader.offset, model.offset))
+            check_no_stored_transform(reader.design, own_offset, name, baseline)
         if sample.clusters is not None and is_within(sample.clusters, treatments):
             check_no_stored_group_mean(outcome.design, name, sample.clusters, baseline)

@@ -32,25 +32,21 @@ def find_name(argument: str, given: object, names: Collection[str], among: str) 
     )
 
 
-def find_mediators(given: object, mediators: Sequence[Formula], outcome: Formula) -> list[str]:
-    """Return the mediators' columns, in the order of their models. `given` may be in any order."""
+def find_mediators(
+    given: object, mediators: Sequence[Formula], outcome: Formula, n_confounders: int
+) -> list[str]:
+    """Return the columns that the models are of. `given` names those after the confounders."""
     names = [_find_mediator(mediator, outcome) for mediator in mediators]
-    for name, mediator in zip(names, mediators, strict=True):
+    for name in names:
         if names.count(name) > 1:
             raise ModelError(
                 f"The mediator {name!r} is repeated: it is the response of {names.count(name)} "
                 "models. Pass one model for each mediator."
             )
-        for other in (other for other in names if other in mediator.design.data):
-            raise ModelError(
-                f"The mediator {other!r} is a predictor in the model of {name!r}, but the "
-                "treatment affects it, so it is no baseline covariate. Chains are not supported. "
-                f"Remove it from {mediator.design.role}: the joint effect needs no order."
-            )
     if len(names) > 1 and JOINT in names:
         raise ModelError(f"A mediator is named {JOINT!r}, as is the effect of all. Rename it.")
     if given is not None:
-        _check_given(given, names, mediators, outcome)
+        _check_given(given, names[n_confounders:], mediators[n_confounders:], outcome)
     return names
 
 

@@ -73,6 +73,16 @@ class Design:
             data={name: column[rows] for name, column in self.data.items()},
         )
 
+    def setting(self, changes: Changes, rows: Array) -> "Design":
+        """Return the design on some rows, as if its data had the values in `changes`."""
+        taken = self.take(rows)
+        factors = {
+            code: replace(factor, fitted=taken.evaluate(factor, changes))
+            for code, factor in taken.factors.items()
+        }
+        data = {name: changes.get(name, column) for name, column in taken.data.items()}
+        return replace(taken, matrix=taken.at(changes), factors=factors, data=data)
+
     def with_column(self, code: str, values: Array, variable: str | None = None) -> "Design":
         """Append a numeric column, which follows `variable` if it is that column of the data."""
         width, variables = self.matrix.shape[1], frozenset([] if variable is None else [variable])
@@ -114,6 +124,10 @@ class Design:
     def interacts(self, first: str, second: str) -> bool:
         """Whether some column moves with both variables."""
         return any({first, second} <= term.variables for term in self.terms)
+
+    def joins(self, names: Collection[str]) -> bool:
+        """Whether some column moves with several of these variables."""
+        return any(len(term.variables.intersection(names)) > 1 for term in self.terms)
 
     def steps_in(self, name: str) -> bool:
         """Whether a factor compares a variable, or takes far fewer values than it does."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -38,9 +38,40 @@ EFFECTS = (
 )
 
 
+class Contrasts:
+    """Some effects, as functions of counterfactual means."""
+
+    scale: str
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """The effects in order."""
+        raise NotImplementedError
+
+    def __call__(self, means: Array) -> Array:
+        """Turn means[..., scenario] into effects[..., effect]."""
+        raise NotImplementedError
+
+    @cached_property
+    def is_proportion(self) -> Array:
+        """Which effects are proportions."""
+        return np.array([label.effect.startswith("prop_") for label in self.labels])
+
+    @property
+    def null(self) -> Array:
+        """Each effect's value when there is none."""
+        return np.where(self.is_proportion, 0.0, float(self.scale in SCALES[1:]))
+
+    def centers(self, draws: Array) -> Array:
+        """Return R's quasi-Bayesian estimates: means, but medians for heavy-tailed proportions."""
+        centers = draws.mean(axis=0)
+        centers[..., self.is_proportion] = np.median(draws[..., self.is_proportion], axis=0)
+        return centers
+
+
 @dataclass(frozen=True)
-class Effects:
-    """Which effects to report, and how to get them from the means.
+class Effects(Contrasts):
+    """The direct and indirect effects.
 
     Attributes
     ----------
@@ -48,8 +79,8 @@ class Effects:
         Whether the models make each effect the same in both arms. Rounding may not part them.
     paths
         The ways that the indirect effect takes, if there are several: each gets effects of its own.
-    are_parts
-        Whether those are the two parts of one mediator, whose effects are made to add up.
+    kind
+        Whether those are "parallel" mediators, a "chain" of them, or the two "parts" of one.
     unit
         What differences are multiplied by.
     """
@@ -57,62 +88,59 @@ class Effects:
     arms_agree: bool
     scale: str = "difference"
     paths: tuple[str, ...] = ()
-    are_parts: bool = False
+    kind: Literal["parallel", "chain", "parts"] = "parallel"
     unit: float = 1.0
+
+    @property
+    def are_parts(self) -> bool:
+        """Whether the paths are the parts of one mediator."""
+        return self.kind == "parts"
 
     @cached_property
     def scenarios(self) -> tuple[Scenario, ...]:
-        """The four that move all paths together, then each path alone in the other arm."""
-        size = max(len(self.paths), 1)
+        """The four that move all paths together, then each path in the other arm.
+
+        It is there alone or, in a chain, with all the paths before it.
+        """
+        size, is_chain = max(len(self.paths), 1), self.kind == "chain"
         return (
             *(Scenario(t, (s,) * size) for t in (0, 1) for s in (0, 1)),
             *(
-                Scenario(t, tuple(1 - t if j == k else t for j in range(size)))
-                for k in range(len(self.paths))
+                Scenario(
+                    t, tuple(1 - t if j == k or (is_chain and j < k) else t for j in range(size))
+                )
+                for k in range(len(self.paths) - is_chain)
                 for t in (0, 1)
             ),
         )
 
     @cached_property
     def labels(self) -> tuple[Label, ...]:
-        """The effects in order: `EFFECTS`, and then those of each path."""
-        kinds = [("d", "acme"), ("n", "prop_mediated")] + [("eta", "complement")] * (
-            not self.are_parts
-        )
+        """`EFFECTS`, and then those of each path."""
+        kinds = [("d", "acme"), ("n", "prop_mediated")]
+        kinds += [("eta", "complement")] * (self.kind == "parallel")
         own = (label for path in self.paths for kind in kinds for label in _by_arm(*kind, path))
         return (*EFFECTS, *own)
 
-    @cached_property
-    def is_proportion(self) -> Array:
-        """Which effects are proportions."""
-        return np.array([label.effect == "prop_mediated" for label in self.labels])
-
-    @property
-    def null(self) -> Array:
-        """Each effect's value when there is none."""
-        return np.where(self.is_proportion | (self.scale == "difference"), 0.0, 1.0)
-
     def __call__(self, means: Array) -> Array:
-        """Turn means[..., scenario] into effects[..., effect]."""
         y00, y01, y10, y11, *alone = np.moveaxis(self._additive(means), -1, 0)
         joint, direct = self._in_arms(y01 - y00, y11 - y10), self._in_arms(y10 - y00, y11 - y01)
-        total = joint[1] + direct[0]
-        own = [
-            self._in_arms(a - y00, y11 - b) for a, b in zip(alone[::2], alone[1::2], strict=True)
-        ]
-        if self.are_parts:
+        total, pairs = joint[1] + direct[0], zip(alone[::2], alone[1::2], strict=True)
+        own = [self._in_arms(control - y00, y11 - treated) for control, treated in pairs]
+        if self.kind == "parts":
             own = [(own[k] + joint - own[1 - k]) / 2 for k in (0, 1)]
+        elif self.kind == "chain":
+            own = list(np.diff([0 * joint, *own, joint], axis=0))
         columns = [*self._shown(joint), *self._shown(direct), self._shown(total[None])[0]]
         columns += self._proportions(joint, total)
         for effect in own:
             columns += [*self._shown(effect), *self._proportions(effect, total)]
-            columns += [] if self.are_parts else self._shown(joint - effect)
+            columns += self._shown(joint - effect) if self.kind == "parallel" else []
         return np.stack(columns, axis=-1)
 
     def centers(self, draws: Array) -> Array:
-        """Return R's quasi-Bayesian estimates: means, but medians for heavy-tailed proportions."""
-        centers, at = draws.mean(axis=0), np.flatnonzero(self.is_proportion).reshape(-1, 3)
-        centers[..., at[:, :2]] = np.median(draws[..., at[:, :2]], axis=0)
+        """As in R, the arms' average proportion is the average of their medians."""
+        centers, at = super().centers(draws), np.flatnonzero(self.is_proportion).reshape(-1, 3)
         centers[..., at[:, 2]] = centers[..., at[:, :2]].mean(axis=-1)
         return centers
 

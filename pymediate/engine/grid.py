@@ -117,7 +117,7 @@ def check_not_two_valued(path: Path) -> None:
     """Two values say nothing of the curve between them, which a continuous law would average."""
     model, factors = path.mediator, path.outcome.design.factors_of(path.name)
     bent = [factor.code for factor in factors if not factor.is_bare]
-    if bent and model.law.support != "counts" and len(np.unique(model.observed)) == 2:
+    if bent and model.law.support in ("real", "positive") and len(np.unique(model.observed)) == 2:
         raise ModelError(
             f"{path.name!r} has two values, but model_m makes it continuous, and model_y has "
             f"{bent[0]}. Use a binomial model_m, or enter the mediator in model_y as it is."

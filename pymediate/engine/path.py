@@ -31,24 +31,34 @@ class _BeyondAtom(Model):
 
 @dataclass(frozen=True)
 class Path:
-    """A mediator of a problem, whose model's parameters begin at `start`."""
+    """A problem's mediator `index`, and the model at the position `reader` that reads it."""
 
     problem: Problem
-    name: str
+    index: int
+    reader: int
     mediator: Model
-    scale: Scale
-    start: int
     scenarios: tuple[Scenario, ...]
 
     @classmethod
-    def of(cls, problem: Problem, k: int = 0) -> "Path":
-        """Return the path through a problem's mediator `k`."""
-        return cls(problem, *problem.mediators[k], problem.starts[k], problem.scenarios)
+    def of(cls, problem: Problem, index: int = 0, reader: int | None = None) -> "Path":
+        """Return the path from a mediator to the outcome, or to another mediator."""
+        reader = len(problem.mediators) if reader is None else reader
+        return cls(problem, index, reader, problem.model_at(index), problem.scenarios)
+
+    @property
+    def name(self) -> str:
+        """The mediator's column."""
+        return self.problem.mediators[self.index].name
+
+    @property
+    def scale(self) -> Scale:
+        """The map from the mediator model's response to that column."""
+        return self.problem.mediators[self.index].scale
 
     @property
     def outcome(self) -> Model:
-        """The outcome's model."""
-        return self.problem.outcome
+        """The model that reads the mediator."""
+        return self.problem.model_at(self.reader)
 
     @property
     def arms(self) -> range:
@@ -86,7 +96,7 @@ class Path:
 
     def mediator_predictor(self, rows: Array) -> Predictor:
         """Return the mediator model's linear predictor on some rows."""
-        return Predictor.of(self.mediator, self.start, self.problem.arms, rows)
+        return Predictor.of(self.mediator, self.problem.starts[self.index], self.problem.arms, rows)
 
     def outcome_predictor(self, rows: Array) -> Predictor:
         """Return the outcome model's linear predictor, with zeros in `moving_columns`."""
@@ -98,10 +108,7 @@ class Path:
 
     def changes(self, arm: int, responses: Array) -> dict[str, Any]:
         """Return an arm's values, and the mediator's at these responses."""
-        return {
-            **self.problem.arms[arm],
-            **self.problem.changes(self.problem.names.index(self.name), responses),
-        }
+        return {**self.problem.arms[arm], **self.problem.changes(self.index, responses)}
 
     def on_rows(self, rows: Array) -> dict[str, Any]:
         """Return the fields that every `PathIntegrand` has."""

@@ -2,6 +2,8 @@
 
 from pymediate.engine.affine import affine_rung, straight_between
 from pymediate.engine.atom import atom_rung
+from pymediate.engine.chains.linear import linear_chain_rung
+from pymediate.engine.chains.nested import nested_rung
 from pymediate.engine.finite import finite_rung
 from pymediate.engine.grid import check_not_two_valued, grid_rung
 from pymediate.engine.integrand import Rung
@@ -12,6 +14,7 @@ from pymediate.engine.path import Path
 from pymediate.engine.problem import Problem
 from pymediate.engine.quantiles import quantile_rung
 from pymediate.engine.table import with_tables
+from pymediate.errors import ModelError, listing
 from pymediate.models.laws import Atom
 from pymediate.models.links import Identity
 
@@ -21,6 +24,8 @@ def choose_rung(problem: Problem) -> Rung:
     paths = [Path.of(problem, k) for k in range(len(problem.mediators))]
     if len(paths) == 1:
         return _path_rung(paths[0])
+    if problem.is_chain:
+        return linear_chain_rung(problem) or _nested(problem)
     if problem.is_sum:
         return sum_rung(problem, _path_rung)
     ends = [
@@ -28,12 +33,29 @@ def choose_rung(problem: Problem) -> Rung:
     ]
     for path, own in zip(paths, ends, strict=True):
         path.mediator.check_law()
-        if own is None and path.mediator.law.support in ("real", "positive"):
+        if own is None:
             check_not_two_valued(path)
     straight = [own for own in ends if own is not None]
-    if len(straight) < len(paths) or problem.mediators_interact or problem.outcome.n_indices:
+    is_joined = problem.outcome.design.joins(problem.names)
+    if len(straight) < len(paths) or is_joined or problem.outcome.n_indices:
         return sampled_rung(problem, paths, ends)
     return normal_rung(problem, paths, straight)
+
+
+def _nested(problem: Problem) -> Rung:
+    if len(problem.correlations.params):
+        raise ModelError(
+            f"Some of {listing(dict.fromkeys(problem.names))} are in a chain and others are "
+            "parallel, whose correlation only a chain of linear models can allow for. Put each in "
+            "the models of all that come after it, or pass correlated=False."
+        )
+    return nested_rung(problem, _rest_of_chain)
+
+
+def _rest_of_chain(problem: Problem) -> Rung:
+    if len(problem.mediators) == 1:
+        return _path_rung(Path.of(problem))
+    return linear_chain_rung(problem) or nested_rung(problem, _rest_of_chain)
 
 
 def _path_rung(path: Path) -> Rung:

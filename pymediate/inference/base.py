@@ -63,6 +63,8 @@ class Draws:
         The means with each unit left out, if they were asked for.
     jackknife_weights
         How many of the sample's units each of those stands for.
+    root
+        For the delta method, the means' change for each of some independent standard normals.
     """
 
     estimate: Array
@@ -70,3 +72,4 @@ class Draws:
     n_failed: int = 0
     jackknife: Array | None = None
     jackknife_weights: Array | None = None
+    root: Array | None = None

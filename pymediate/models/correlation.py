@@ -13,17 +13,22 @@ _LEAST_EIGENVALUE = 1e-6
 class Correlations:
     """`params` holds each pair's inverse hyperbolic tangent, or nothing if all are zero.
 
-    They come last among a problem's parameters.
+    They come last among a problem's parameters. The first `n_copies` mediators appear again at
+    the end, with the same correlations among them and none with the rest.
     """
 
     size: int = 1
     params: Array = field(default_factory=lambda: np.empty(0))
+    n_copies: int = 0
 
     def matrix(self, params: Array) -> Array:
         """Return matrix[draw, mediator, mediator]."""
-        if not len(self.params):
-            return np.tile(np.eye(self.size), (len(params), 1, 1))
-        return from_pairs(np.tanh(params[:, -len(self.params) :]), self.size)
+        size, copies = self.size, self.n_copies
+        matrix = np.tile(np.eye(size + copies), (len(params), 1, 1))
+        if len(self.params):
+            matrix[:, :size, :size] = from_pairs(np.tanh(params[:, -len(self.params) :]), size)
+            matrix[:, size:, size:] = matrix[:, :copies, :copies]
+        return matrix
 
     def root(self, params: Array) -> Array:
         """Return the Cholesky root of each draw's matrix, once that is made valid."""

@@ -2,24 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from pymediate.arrays import Array
-from pymediate.engine.effects import JOINT, Effects
+from pymediate.engine.effects import JOINT, Contrasts, Effects
 from pymediate.inference import intervals
 from pymediate.inference.base import Draws
 
+_LINEAR_DRAWS = 1000
 NUMBERS = ("estimate", "std_error", "conf_low", "conf_high", "p_value")
+
+C = TypeVar("C", bound=Contrasts)
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates:
+class Estimates(Generic[C]):
     """Arrays that end in [output, effect], and whether extreme draws rule their means."""
 
-    effects: Effects
+    effects: C
     estimate: Array
     std_error: Array
     conf_low: Array
@@ -27,10 +31,15 @@ class Estimates:
     p_value: Array
     draws: Array
     has_wild_draws: bool
+    means: Draws | None = None
 
     @classmethod
-    def of(cls, means: Draws, effects: Effects, level: float, *, is_plug_in: bool) -> "Estimates":
+    def of(cls, means: Draws, effects: C, level: float, *, is_plug_in: bool) -> "Estimates[C]":
         """Summarize the draws, with BCa intervals if they come with a jackknife."""
+        if means.root is not None:
+            return cls(
+                effects, *_linearized(means.estimate, means.root, effects, level), False, means
+            )
         draws = effects(means.draws)
         estimate, std_error = effects(means.estimate), draws.std(axis=0, ddof=1)
         ordered = np.sort(draws, axis=0)
@@ -47,7 +56,31 @@ class Estimates:
             )
             low, high = intervals.bca_interval(draws, estimate, skew, level)
         p_value = intervals.simulation_p_value(draws - effects.null, estimate - effects.null)
-        return cls(effects, estimate, std_error, low, high, p_value, draws, is_wild)
+        return cls(effects, estimate, std_error, low, high, p_value, draws, is_wild, means)
+
+
+def _linearized(
+    means: Array, root: Array, effects: Contrasts, level: float
+) -> tuple[Array, Array, Array, Array, Array, Array]:
+    """Return `NUMBERS` by the delta method, on the log scale for ratios, and draws to match."""
+    is_ratio, estimate, step = effects.null == 1, effects(means), 1e-4
+
+    def additive(values: Array) -> Array:
+        return np.where(is_ratio, np.log(np.abs(values) + ~is_ratio), values)
+
+    def at(change: Array) -> Array:
+        return np.where(is_ratio, estimate * np.exp(change * is_ratio), estimate + change)
+
+    above, below = (additive(effects(means + sign * step * root)) for sign in (1, -1))
+    slopes = (above - below) / (2 * step)
+    error = np.linalg.norm(slopes, axis=0)
+    reach = special.ndtri((1 + level) / 2) * error
+    p_value = np.where(
+        estimate == effects.null, 1, 2 * special.ndtr(-np.abs(additive(estimate)) / error)
+    )
+    normals = np.random.default_rng(0).standard_normal((_LINEAR_DRAWS // 2, len(root)))
+    draws = at(np.tensordot(np.vstack([normals, -normals]), slopes, 1))
+    return estimate, error * np.where(is_ratio, estimate, 1), at(-reach), at(reach), p_value, draws
 
 
 def label_rows(effects: Effects, categories: Sequence[Any] | None) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pymediate.arrays import Array
-from pymediate.engine.effects import EFFECTS, JOINT, Label
+from pymediate.engine.effects import EFFECTS, JOINT, Effects, Label
 from pymediate.errors import ArgumentError, suggestion
 from pymediate.results.estimates import NUMBERS, Estimates, label_rows, without_parts
 from pymediate.results.groups import GroupEffects, plot_groups
@@ -48,7 +48,7 @@ _PLOTTED_EFFECTS = {
 class _Field(Generic[T]):
     """A read-only attribute under one of R's names."""
 
-    def __init__(self, read: Callable[[Estimates], T]) -> None:
+    def __init__(self, read: Callable[[Estimates[Effects]], T]) -> None:
         self._read = read
 
     def __get__(self, result: "MediationResult | None", owner: type) -> T:
@@ -93,11 +93,12 @@ class MediationResult:
         The draws asked for, and the bootstrap resamples among them that were left out.
     """
 
-    _estimates: Estimates
+    _estimates: Estimates[Effects]
     _: KW_ONLY
     treat: str
     mediators: tuple[str, ...]
     correlated: bool
+    confounders: tuple[str, ...] = ()
     outcome: str
     units: str
     categories: tuple[Any, ...] | None
@@ -162,7 +163,8 @@ class MediationResult:
     @property
     def correlation(self) -> pd.DataFrame:
         """The correlations of the mediators' errors, on the scale of their normal scores."""
-        return pd.DataFrame(self._correlation, self.mediators, self.mediators, copy=True)
+        names = (*self.confounders, *self.mediators)
+        return pd.DataFrame(self._correlation, names, names, copy=True)
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -241,11 +243,11 @@ class MediationResult:
             for at, k in shown
         ]
         return summarize(
-            "Causal Mediation Analysis",
+            "Causal Mediation Analysis" + ", with Interventional Effects" * bool(self.confounders),
             self._method_line(),
             table.set_axis(names),
             conf_level=self.conf_level,
-            n_draws=self.sims - self.n_failed,
+            n_draws=self._resolving_draws,
             facts=self._facts(),
             notes=self.notes,
         )
@@ -299,6 +301,11 @@ class MediationResult:
         )
 
     @property
+    def _resolving_draws(self) -> int:
+        """The delta method's p-values are shown down to 0.001."""
+        return 2000 if self.method == "delta" else self.sims - self.n_failed
+
+    @property
     def _null(self) -> float:
         return float(self._estimates.effects.null[0])
 
@@ -326,8 +333,11 @@ class MediationResult:
             natural = f" [{_NATURAL_NAMES[label.name]}]"
         if self._estimates.effects.are_parts and label.path is not None:
             name += ", crossing zero" if label.path == "zero" else ", the amount"
-        if len(self.mediators) > 1 and label.effect not in ("ade", "total"):
+        paths = self._estimates.effects.paths
+        if len(self.mediators) > 1 and paths and label.effect not in ("ade", "total"):
             name += f", {JOINT if label.path is None else label.path}"
+        if self._estimates.effects.kind == "chain" and label.path in paths[1:]:
+            name += f" but not {' or '.join(paths[: paths.index(label.path)])}"
         return (
             name
             + ("" if self._is_short or label.effect == "total" else f" ({label.arm})")
@@ -335,9 +345,10 @@ class MediationResult:
         )
 
     def _correlation_line(self) -> str:
+        names, matrix = self.correlation.index, np.nan_to_num(self._correlation)
         pairs = [
-            (self._correlation[j, k], f"{self.mediators[j]} and {self.mediators[k]}")
-            for j, k in zip(*np.nonzero(np.triu(np.isfinite(self._correlation), 1)), strict=True)
+            (matrix[j, k], f"{names[j]} and {names[k]}")
+            for j, k in zip(*np.nonzero(np.triu(matrix, 1)), strict=True)
         ]
         pairs.sort(key=lambda pair: -abs(pair[0]))
         line = "; ".join(f"{value:.3f} for {names}" for value, names in pairs[:_MOST_PAIRS])
@@ -364,6 +375,8 @@ class MediationResult:
         return groups
 
     def _method_line(self) -> str:
+        if self.method == "delta":
+            return "Delta Method Confidence Intervals"
         if self.method != "bootstrap":
             return "Quasi-Bayesian Confidence Intervals"
         kind = "Nonparametric" if self.n_clusters is None else "Cluster"
@@ -380,6 +393,7 @@ class MediationResult:
             f"vs {self.control_value} (control)",
             "Mediator" + "s" * (len(self.mediators) > 1): self.mediator
             + ", interacting with the treatment" * self.interaction,
+            "Confounders After Treatment": ", ".join(self.confounders),
             "Residual Correlation": self._correlation_line(),
             "Units": f"{self._measure} the {self.units}",
             "Held Fixed": ", ".join(f"{name} = {value}" for name, value in self._covariates),
@@ -387,7 +401,7 @@ class MediationResult:
             "Target": self.target,
             "Covariance": self.covariance,
             "Sample Size Used": size,
-            "Simulations": f"{self.sims}",
+            "Simulations": f"{self.sims}" * (self.method != "delta"),
         }
         return {name: text for name, text in facts.items() if text}
 

@@ -1,5 +1,6 @@
 """Each mediator as a function of its own standard normal score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,21 +47,23 @@ class Stepped:
     kept: tuple[int, int] | None = None
 
     @classmethod
-    def of(cls, path: Path, rows: Array, draws: Array, count: int) -> "Stepped":
-        """Put a mediator on about `count` nodes, which both arms and all the draws share."""
-        law = path.mediator.law
+    def of(cls, paths: Sequence[Path], rows: Array, draws: Array, count: int) -> "Stepped":
+        """Put a mediator on about `count` nodes, which its paths, arms and draws all share."""
+        path, law = paths[0], paths[0].mediator.law
         if law.support in ("binary", "finite"):
             return cls(law, np.arange(max(path.mediator.link.outputs, 2), dtype=float)[:, None])
         if isinstance(law, Atom):
-            rest = cls.of(path.beyond_atom(law), rows, draws, count)
+            rest = cls.of([own.beyond_atom(law) for own in paths], rows, draws, count)
             atom = np.full_like(rest.responses[:1], law.value)
             return cls(law, np.vstack([atom, rest.responses]), rest.nodes)
         predictor = path.mediator_predictor(rows)
         spans = np.array([center_span(path, predictor, draws, arm) for arm in path.arms])
         ends = np.array([spans[:, 1].min(axis=0), spans[:, 2].max(axis=0)])
         widest = widest_dispersion(law, predictor, draws)
-        points, widths = place_nodes(law, ends, widest, count, find_jumps(path))
-        nodes = replace(Nodes.at(path, rows, spans[:, 0].mean(axis=0), points, widths), moving=[])
+        jumps = np.unique(np.hstack([find_jumps(own) for own in paths]))
+        points, widths = place_nodes(law, ends, widest, count, jumps)
+        found = [Nodes.at(own, rows, spans[:, 0].mean(axis=0), points, widths) for own in paths]
+        nodes = Nodes(found[0].statistics, [], np.all([own.is_defined for own in found], axis=0))
         return cls(law, points[:, :1] if (points == points[:, :1]).all() else points, nodes)
 
     def trimmed(self, predictor: Predictor, draws: Array, tail: float) -> "Stepped":
@@ -68,10 +71,18 @@ class Stepped:
         if self.nodes is None:
             return self
         arms = range(len(predictor.matrices))
-        shares = np.mean([self._shares(predictor, draws, arm) for arm in arms], axis=(0, 1, 3))
+        shares = np.mean([self.shares(predictor, draws, arm) for arm in arms], axis=(0, 1, 3))
         first, last = np.searchsorted(np.cumsum(shares), [tail, 1 - tail]).tolist()
         last = min(max(last, first + 1), len(shares) - 1)
         return replace(self, responses=self.responses[first : last + 1], kept=(first, last))
+
+    def defined_responses(self, n_rows: int) -> Array:
+        """Return responses[node, row], with a defined one wherever a design has no value."""
+        responses = np.array(np.broadcast_to(self.responses, (len(self.responses), n_rows)))
+        if self.nodes is not None and self.nodes.is_defined.any():
+            own = responses[-len(self.nodes.is_defined) :]
+            own[~self.nodes.is_defined] = own[self.nodes.is_defined][0]
+        return responses
 
     def astype(self, dtype: type[np.floating]) -> "Stepped":
         """Return the same margin in another precision."""
@@ -79,7 +90,7 @@ class Stepped:
 
     def thresholds(self, predictor: Predictor, params: Array, arm: int) -> Array:
         """Return thresholds[draw, threshold, row]."""
-        shares = self._shares(predictor, params, arm)
+        shares = self.shares(predictor, params, arm)
         # Each tail is summed from its own end, which keeps its digits.
         is_below = np.tri(shares.shape[1], dtype=shares.dtype)[slice(*self.kept or [-1])]
         below, above = is_below @ shares, (1 - is_below) @ shares
@@ -93,7 +104,8 @@ class Stepped:
         weights = self._weights(self.nodes, predictor, params[None], arm)[0]
         return weights.sum(axis=0, where=~self.nodes.is_defined) / weights.sum(axis=0)
 
-    def _shares(self, predictor: Predictor, params: Array, arm: int) -> Array:
+    def shares(self, predictor: Predictor, params: Array, arm: int) -> Array:
+        """Return the probabilities[draw, node, row] of all the law's values."""
         if self.nodes is None:
             mean = predictor.mean(params, arm).clip(0, 1)
             return np.stack([1 - mean, mean] if mean.ndim == 2 else list(mean), axis=1)

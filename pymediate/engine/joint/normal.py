@@ -15,10 +15,9 @@ from pymediate.models.laws import Law
 
 
 @dataclass(frozen=True, kw_only=True)
-class JointNormal(Integrand):
-    """`outcome` holds the design with every mediator at the center of its line."""
+class NormalErrors(Integrand):
+    """Mediators whose errors add up to one normal error of the linear predictor."""
 
-    lines: list[Line]
     laws: list[Law]
     correlations: Correlations
     nodes: int
@@ -29,12 +28,29 @@ class JointNormal(Integrand):
             (6.0 + self.nodes / 2) * self.n_rows * len(self.scenarios) * self.outcome.link.outputs
         )
 
+    def spread(self, params: Array, slopes: list[Array]) -> Array:
+        """Return the standard deviation, as [draw, row or 1], given its slope in each error."""
+        loadings = [
+            slope * np.sqrt(law.dispersion(mediator.extras(params)))
+            for slope, law, mediator in zip(slopes, self.laws, self.mediators, strict=True)
+        ]
+        stacked = np.stack(np.broadcast_arrays(*loadings), axis=1)
+        matrix = self.correlations.matrix(params).astype(self.precision)
+        return np.sqrt(np.maximum((matrix @ stacked * stacked).sum(axis=1), 0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointNormal(NormalErrors):
+    """`outcome` holds the design with every mediator at the center of its line."""
+
+    lines: list[Line]
+
     def values(self, params: Array) -> Iterator[Array]:
         link, arms = self.outcome.link_at(params), range(len(self.outcome.matrices))
         pairs = list(zip(self.lines, self.mediators, strict=True))
         means = [[mediator.mean(params, s) - line.center for s in arms] for line, mediator in pairs]
         slopes = [[line.slope(self.outcome, params, t) for line in self.lines] for t in arms]
-        spreads = [self._spread(params, own) for own in slopes]
+        spreads = [self.spread(params, own) for own in slopes]
         centers = [
             sum(
                 (g * m[t] for g, m in zip(slopes[t], means, strict=True)),
@@ -49,16 +65,6 @@ class JointNormal(Integrand):
                 if s != t
             )
             yield link.normal_mean(sum(moved, centers[t]), spreads[t], self.nodes)
-
-    def _spread(self, params: Array, slopes: list[Array]) -> Array:
-        """Return the standard deviation of the linear predictor, as [draw, row or 1]."""
-        loadings = [
-            slope * np.sqrt(law.dispersion(mediator.extras(params)))
-            for slope, law, mediator in zip(slopes, self.laws, self.mediators, strict=True)
-        ]
-        stacked = np.stack(np.broadcast_arrays(*loadings), axis=1)
-        matrix = self.correlations.matrix(params).astype(self.precision)
-        return np.sqrt(np.maximum((matrix @ stacked * stacked).sum(axis=1), 0))
 
 
 def normal_rung(problem: Problem, paths: list[Path], ends: list[tuple[float, float]]) -> Rung:

@@ -266,7 +266,7 @@ def sampled_rung(
         def integrand(points: int) -> Sampled:
             nodes = 12 + 6 * (points.bit_length() - 1)
             margins = [
-                Stepped.of(path, rows, draws, nodes).trimmed(mediator, typical, _TAIL / points**2)
+                Stepped.of([path], rows, draws, nodes).trimmed(mediator, typical, _TAIL / points**2)
                 if own is None
                 else Straight(path.mediator.law, own, float(path.mediator.observed.mean()))
                 for path, mediator, own in zip(paths, mediators, ends, strict=True)

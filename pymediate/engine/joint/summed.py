@@ -24,7 +24,7 @@ class _Share(Path):
         return np.arange(len(self.outcome.design.columns_of(self.name)))
 
     def outcome_predictor(self, rows: Array) -> Predictor:
-        whole = Predictor.of(self.outcome, self.problem.starts[-2], [], rows)
+        whole = Predictor.of(self.outcome, self.problem.starts[-1], [], rows)
         own = whole.on_columns(self.outcome.design.columns_of(self.name))
         matrices = [np.zeros((len(rows), len(self.moving_columns))) for _ in self.arms]
         return replace(own, matrices=matrices)
