@@ -54,6 +54,15 @@ class Setup:
         """Whether a column of the outcome design moves with both the treatment and a mediator."""
         return _interacts(self.problem.outcome, self.treat, self.problem.names)
 
+    def holding(self, covariates: Any) -> "Setup":
+        """Return the same analysis with these covariates held fixed, in place of any others."""
+        problem, (*mediators, outcome), old = self.problem, self.problem.models, self.arms
+        designs, names = [model.design for model in problem.models], problem.names
+        arms = read_arms(designs, self.treat, names, old.control_value, old.treat_value, covariates)
+        fixed = [self.treat, *arms.covariates]
+        _check_terms(mediators, outcome, names, fixed, self.uncertainty.sample)
+        return replace(self, arms=arms, problem=replace(problem, arms=arms.changes))
+
     def covariance_root(self) -> Array:
         """Return L with LL' the covariance of the problem's parameters.
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from pymediate.arrays import Array, chunks, triangular_root
 from pymediate.errors import EstimationError
-from pymediate.inference.base import Draws, Plan, Planner
+from pymediate.inference.base import Draws, Planner
 from pymediate.inference.blocks import Runner
 from pymediate.sampling import Sample
 
@@ -34,7 +34,8 @@ def quasi_bayes(
     plan.verify(draws, means)
     if population is not None:
         normals = rng.standard_normal((sims, plan.estimate.size))
-        means += _row_sampling_error(plan, population, normals).reshape(means.shape)
+        error = row_sampling_error(plan.by_row, plan.estimate, population, normals)
+        means += error.reshape(means.shape)
     return Draws(plan.estimate, means)
 
 
@@ -49,9 +50,9 @@ def group_sampling_error(means: Array, shares: Array, rng: np.random.Generator) 
     return np.einsum("dg,dg...->d...", weights, means)
 
 
-def _row_sampling_error(plan: Plan, sample: Sample, normals: Array) -> Array:
+def row_sampling_error(by_row: Array, estimate: Array, sample: Sample, normals: Array) -> Array:
     """Return normal draws with the covariance of the row means, as an average of the rows."""
-    terms = (plan.by_row - plan.estimate).reshape(len(plan.by_row), -1)
+    terms = (by_row - estimate).reshape(len(by_row), -1)
     terms *= (sample.weights / sample.mass.sum())[:, None]
     # The symmetric root, by SVD: contrasts that are the same in every row then get no noise.
     _, sizes, directions = np.linalg.svd(triangular_root(sample.independent_terms(terms)))
