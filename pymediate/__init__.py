@@ -3,8 +3,12 @@
 from importlib.metadata import version
 
 from pymediate import datasets, models
+from pymediate.analyses.batches import mediations
+from pymediate.analyses.comparisons import test_modmed, test_tmint
+from pymediate.analyses.imputation import amelidiate, pool
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.multimediate import multimediate
+from pymediate.analyses.sensitivity import medsens
 from pymediate.analyses.two_part import mediate_two_part
 from pymediate.design.limits import logpos, positive
 from pymediate.errors import (
@@ -24,11 +28,17 @@ __all__ = [
     "MediationError",
     "MediationResult",
     "ModelError",
+    "amelidiate",
     "datasets",
     "logpos",
     "mediate",
     "mediate_two_part",
+    "mediations",
+    "medsens",
     "models",
     "multimediate",
+    "pool",
     "positive",
+    "test_modmed",
+    "test_tmint",
 ]

@@ -35,6 +35,13 @@ def simulation_p_value(draws: Array, estimate: Array) -> Array:
     return np.where(estimate == 0, 1.0, np.minimum(1, 2 * rarer))
 
 
+def describe(draws: Array, estimate: Array, null: Array | float, level: float) -> Array:
+    """Return the estimate, standard error, percentile limits and p-value, along a first axis."""
+    p_value = simulation_p_value(draws - null, estimate - null)
+    limits = percentile_interval(draws, level)
+    return np.array([estimate, draws.std(axis=0, ddof=1), *limits, p_value])
+
+
 def robust_spread(draws: Array) -> Array:
     """Return half the range of the central 68%, which for normal draws is their deviation."""
     low, high = percentile_interval(draws, 0.6827)
