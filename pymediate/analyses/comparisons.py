@@ -1,0 +1,261 @@
+"""Tests that an effect is the same in both arms, or at two settings of the covariates."""
+
+# These functions are no pytest tests.
+# ruff: noqa: PT028
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymediate.analyses import options
+from pymediate.analyses.follow_up import generator_for, read_origin, read_result
+from pymediate.analyses.methods import Inference
+from pymediate.analyses.scales import check_means
+from pymediate.analyses.setup import Setup
+from pymediate.arrays import Array
+from pymediate.engine.effects import Label
+from pymediate.engine.plan import plan_means
+from pymediate.errors import ArgumentError, MediationError, listing
+from pymediate.inference import intervals
+from pymediate.inference.base import Draws, Plan
+from pymediate.inference.blocks import numerical_work
+from pymediate.inference.together import plan_together
+from pymediate.results.comparisons import Comparison
+from pymediate.results.estimates import NUMBERS, Estimates, label_rows
+from pymediate.results.mediation import MediationResult
+
+# In standard errors of the effects: a difference that stays below this is rounding error.
+_ROUNDING = 1e-4
+_MODERATED = ("acme", "ade", "total")
+
+# Estimates[output, effect], and their draws.
+Effect = tuple[Array, Array]
+
+
+def test_tmint(x: MediationResult, conf_level: float | None = None) -> Comparison:
+    """Test whether the ACME is the same in both arms: the treatment-mediator interaction.
+
+    The statistic is ACME (treated) less ACME (control) or, on a ratio scale, their ratio. There is
+    one test for each category of the outcome, and for each of several mediators and all jointly.
+
+    Parameters
+    ----------
+    x
+        A result of `mediate` or `pool` whose outcome model has an interaction. Its draws are used.
+    conf_level
+        The confidence level. By default, that of `x`.
+
+    Examples
+    --------
+    >>> import statsmodels.formula.api as smf
+    >>> import pymediate
+    >>> jobs = pymediate.datasets.load("jobs")
+    >>> model_m = smf.ols("job_seek ~ treat + age", jobs).fit()
+    >>> model_y = smf.ols("depress2 ~ treat * job_seek + age", jobs).fit()
+    >>> result = pymediate.mediate(model_m, model_y, treat="treat", rng=1)
+    >>> pymediate.test_tmint(result).statistic == result.d1 - result.d0
+    True
+    """
+    x = read_result("test_tmint", x)
+    level = options.read_conf_level(x.conf_level if conf_level is None else conf_level)
+    if not x.interaction:
+        raise ArgumentError(
+            "test_tmint needs a treatment-mediator interaction, and the outcome model has none. "
+            f"Add {x.treat}:{x.mediators[0]} to its formula, and call mediate again."
+        )
+    estimates = x._estimates
+    labels = estimates.effects.labels
+    treated, control = (
+        [k for k, label in enumerate(labels) if label.name == name] for name in ("d1", "d0")
+    )
+    first, second = (_pick(estimates, at) for at in (treated, control))
+    table, draws = _compare(x, first, second, treated, level)
+    names = [x._row_name(labels[k]).replace(" (treated)", "") for k in treated]
+    return Comparison(
+        table.assign(arm="treated vs control"),
+        draws,
+        _by_category(x, list(enumerate(names)), len(names)),
+        method="Test of Treatment-Mediator Interaction",
+        null_value=x._null,
+        conf_level=level,
+        notes=_notes(x, x._notes, x.sims, x.n_failed),
+        _compared=f"ACME (treated) {_operator(x)} ACME (control)",
+        _facts=x._facts(),
+    )
+
+
+def test_modmed(
+    x: MediationResult,
+    covariates_1: Mapping[str, Any],
+    covariates_2: Mapping[str, Any],
+    sims: int | None = None,
+    conf_level: float | None = None,
+    *,
+    rng: int | np.random.Generator | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Comparison:
+    """Test whether the effects are the same at two settings of the covariates.
+
+    The analysis of `x` is run at both settings, on the same draws or resamples. Each statistic is
+    an effect at the first less that at the second or, on a ratio scale, their ratio.
+
+    Parameters
+    ----------
+    x
+        A result of `mediate`.
+    covariates_1, covariates_2
+        The values to hold fixed, as in {"age": 20}. They replace any that `x` held fixed.
+    sims, conf_level, rng
+        By default, those of `x`.
+    n_jobs, progress
+        As for `mediate`.
+
+    Examples
+    --------
+    >>> import statsmodels.formula.api as smf
+    >>> import pymediate
+    >>> jobs = pymediate.datasets.load("jobs")
+    >>> model_m = smf.ols("job_seek ~ treat * age", jobs).fit()
+    >>> model_y = smf.ols("depress2 ~ treat + job_seek * age", jobs).fit()
+    >>> result = pymediate.mediate(model_m, model_y, treat="treat", rng=1)
+    >>> pymediate.test_modmed(result, {"age": 20}, {"age": 60}).names
+    ('ACME', 'ADE')
+    """
+    origin = read_origin("test_modmed", x)
+    sims = options.read_sims(x.sims if sims is None else sims)
+    level = options.read_conf_level(x.conf_level if conf_level is None else conf_level)
+    generator, runner = generator_for(origin, rng), options.read_runner(n_jobs, progress)
+    is_bootstrap, effects = x.method == "bootstrap", x._estimates.effects
+    with numerical_work():
+        one = _holding(origin.setup, "covariates_1", covariates_1)
+        two = _holding(origin.setup, "covariates_2", covariates_2)
+        if one.arms.covariates == two.arms.covariates:
+            raise ArgumentError(
+                f"covariates_1 and covariates_2 are both {_setting(one)}. Pass two settings."
+            )
+        inference = Inference(one, sims, level, x.target == "population", generator, runner)
+        means = _on_shared_draws(inference, two, is_bootstrap=is_bootstrap)
+        for part in means:
+            check_means(np.append(part.draws, part.estimate), effects.scale)
+        both = [Estimates.of(part, effects, level, is_plug_in=is_bootstrap) for part in means]
+        if any(estimates.has_wild_draws for estimates in both):
+            both = [Estimates.of(part, effects, level, is_plug_in=True) for part in means]
+        kept = [k for k, label in enumerate(effects.labels) if label.effect in _MODERATED]
+        first, second = (_pick(estimates, kept) for estimates in both)
+        table, draws = _compare(x, first, second, kept, level)
+    notes = [*one.arms.notes, *two.arms.notes]
+    notes += [note for note in x._notes if note not in origin.setup.arms.notes]
+    if freed := [n for n in x.covariates if any(n not in s.arms.covariates for s in (one, two))]:
+        notes.append(f"The result held {listing(freed)} fixed, and a setting here does not.")
+    facts = {name: text for name, text in x._facts().items() if name != "Held Fixed"}
+    return Comparison(
+        table,
+        draws,
+        _by_category(x, _as_in_r(x, [effects.labels[k] for k in kept]), len(kept)),
+        method="Test of Moderated Mediation",
+        null_value=x._null,
+        conf_level=level,
+        notes=_notes(x, notes, sims, means[0].n_failed),
+        _compared=f"Effects at {_setting(one)} {_operator(x)} those at {_setting(two)}",
+        _facts=facts | {"Simulations": f"{sims}"},
+    )
+
+
+# Otherwise pytest would collect them from any test module that imports them.
+test_tmint.__test__ = test_modmed.__test__ = False  # type: ignore[attr-defined]
+
+
+@dataclass(frozen=True)
+class _BothSettings(Inference):
+    """Inference whose outputs are those of `setup`, and then those of `other`."""
+
+    other: Setup
+
+    def _plan(self, draws: Array, resampled: bool) -> Plan:
+        sample = self.setup.uncertainty.sample
+        other = plan_means(self.other.problem, sample, draws, resampled, self.level)
+        return plan_together(super()._plan(draws, resampled), other)
+
+
+def _on_shared_draws(inference: Inference, other: Setup, *, is_bootstrap: bool) -> list[Draws]:
+    """Return the means of two setups, which share their draws and their sample's error.
+
+    As one problem, they get the rows' joint error, and lose the same failed resamples.
+    """
+    if other.levels is not None and not is_bootstrap:
+        # The error of sampling groups is linear in their means, so equal streams make it joint.
+        twin = replace(inference, setup=other, rng=deepcopy(inference.rng))
+        return [inference.draw()[0], twin.draw()[0]]
+    joint = _BothSettings(**vars(inference), other=other)
+    means = joint.resample(with_jackknife=False) if is_bootstrap else joint.draw()[0]
+    halves = zip(np.split(means.estimate, 2), np.split(means.draws, 2, axis=1), strict=True)
+    return [Draws(estimate, draws, means.n_failed) for estimate, draws in halves]
+
+
+def _holding(setup: Setup, argument: str, covariates: Any) -> Setup:
+    try:
+        return setup.holding(covariates)
+    except MediationError as error:
+        raise type(error)(f"In {argument}: {error}") from None
+
+
+def _pick(estimates: Estimates, positions: list[int]) -> Effect:
+    return estimates.estimate[:, positions], estimates.draws[..., positions]
+
+
+def _compare(
+    x: MediationResult, first: Effect, second: Effect, positions: list[int], level: float
+) -> tuple[pd.DataFrame, Array]:
+    """Return the table and draws[draw, row] that compare the effects at `positions`."""
+    compare = np.subtract if x.scale == "difference" else np.divide
+    estimate, draws = compare(first[0], second[0]), compare(first[1], second[1])
+    # Effects that the models make equal differ by rounding, whose sign must not give a p-value.
+    spread = intervals.robust_spread(compare(first[1], first[0]))
+    size = np.abs(x._estimates.estimate[:, ~x._estimates.effects.is_proportion]).max()
+    is_equal = np.abs(draws - x._null).max(axis=0) <= _ROUNDING * spread + 1e-12 * size
+    estimate, draws = (np.where(is_equal, x._null, values) for values in (estimate, draws))
+    draws = draws.reshape(len(draws), -1)
+    numbers = intervals.describe(draws, estimate.ravel(), x._null, level)
+    rows = label_rows(x._estimates.effects, x.categories)
+    at = np.arange(len(rows)).reshape(len(estimate), -1)[:, positions].ravel()
+    table = rows.iloc[at].reset_index(drop=True)
+    return table.assign(**dict(zip(NUMBERS, numbers, strict=True))), draws
+
+
+def _as_in_r(x: MediationResult, labels: list[Label]) -> list[tuple[int, str]]:
+    """Return the positions and names of R's tests, and then of each path's."""
+    names = ["d1", "d0", "z1", "z0"] if x.interaction else ["d1", "z0"]
+    positions = {(label.path, label.name): k for k, label in enumerate(labels)}
+    wanted = ((path, name) for path in (None, *x._estimates.effects.paths) for name in names)
+    shown = [positions[key] for key in wanted if key in positions]
+    return [(k, x._row_name(labels[k])) for k in shown]
+
+
+def _by_category(
+    x: MediationResult, shown: list[tuple[int, str]], size: int
+) -> tuple[tuple[int, str], ...]:
+    """Repeat each test for every category of the outcome, which has `size` rows of the table."""
+    suffixes = [f": Pr({x.outcome} = {category})" for category in x.categories or ()] or [""]
+    return tuple(
+        (j * size + k, name + suffix) for k, name in shown for j, suffix in enumerate(suffixes)
+    )
+
+
+def _notes(x: MediationResult, notes: Sequence[str], sims: int, n_failed: int) -> tuple[str, ...]:
+    failed = [f"{n_failed} of {sims} resamples failed and were left out."] * bool(n_failed)
+    plain = ["These are percentile intervals, not BCa."] * (x.boot_ci_type == "bca")
+    return tuple(dict.fromkeys([*notes, *failed, *plain]))
+
+
+def _operator(x: MediationResult) -> str:
+    return "minus" if x.scale == "difference" else "divided by"
+
+
+def _setting(setup: Setup) -> str:
+    fixed = ", ".join(f"{name} = {value}" for name, value in setup.arms.covariates.items())
+    return fixed or "the observed covariates"

@@ -1,0 +1,154 @@
+"""Pool the results of one analysis on several imputed data sets."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+from pandas.api.types import is_list_like
+from scipy import special
+
+from pymediate.analyses import options
+from pymediate.analyses.follow_up import read_result
+from pymediate.arrays import Array
+from pymediate.errors import ArgumentError
+from pymediate.inference import intervals
+from pymediate.results.estimates import Estimates
+from pymediate.results.groups import GroupEffects
+from pymediate.results.mediation import MediationResult
+from pymediate.results.pooled import PooledResult
+
+_SHARED = (
+    *("treat", "mediators", "outcome", "control_value", "treat_value", "covariates", "categories"),
+    *("scale", "units", "interaction", "arms_agree", "correlated", "method", "target", "weighted"),
+    *("nobs", "n_clusters"),
+)
+_TOO_NARROW = 1.1
+
+Results = Iterable[MediationResult] | Mapping[Any, MediationResult]
+
+
+def pool(results: Results, conf_level: float | None = None) -> PooledResult:
+    """Combine results of `mediate` on imputed data sets into one, by stacking their draws.
+
+    Estimates are the means of the results' own. Intervals and p-values come from all the draws,
+    so they hold the variation between imputations as well as that within each.
+
+    Parameters
+    ----------
+    results
+        One result for each imputed data set, in a list or a dict, or from `mediations`. They must
+        be of the same analysis.
+    conf_level
+        The confidence level. By default, that of the results.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pymediate
+    >>> jobs, rng = pymediate.datasets.load("jobs"), np.random.default_rng(0)
+    >>> imputed = [jobs.assign(age=jobs.age + rng.normal(size=len(jobs))) for _ in range(5)]
+    >>> results = pymediate.mediations(imputed, "treat", "job_seek", "depress2", "age", rng=1)
+    >>> pymediate.pool(results).n_imputations
+    5
+    """
+    members = _read_members(results, [*_SHARED, *["conf_level"] * (conf_level is None)])
+    first = members[0]
+    level = options.read_conf_level(first.conf_level if conf_level is None else conf_level)
+    # Each imputation must count equally, whatever its number of draws.
+    size = min(len(member._estimates.draws) for member in members)
+    draws = np.array([member._estimates.draws[:size] for member in members])
+    n_failed = sum(member.n_failed for member in members)
+    notes = [note for member in members for note in member._notes]
+    notes += _few_imputations(draws[..., ~first._estimates.effects.is_proportion], level)
+    if len({member.sims for member in members}) > 1:
+        notes.append(f"The results differ in sims, so only {size} draws of each were used.")
+    settings = {field.name: getattr(first, field.name) for field in fields(first)} | {
+        "_estimates": _pooled_estimates(members, np.concatenate(draws), level),
+        "_groups": _pooled_groups(members, size, level),
+        "_correlation": np.mean([member._correlation for member in members], axis=0),
+        "_notes": tuple(dict.fromkeys(notes)),
+        "_origin": None,
+        "conf_level": level,
+        "boot_ci_type": "perc",
+        "sims": size * len(members) + n_failed,
+        "n_failed": n_failed,
+    }
+    return PooledResult(**settings, n_imputations=len(members))
+
+
+def amelidiate(g: Results) -> PooledResult:
+    """Pool what `mediations` gave on imputed data sets. This is `pool` under R's name."""
+    return pool(g)
+
+
+def _read_members(results: Any, shared: list[str]) -> list[MediationResult]:
+    given = results.values() if isinstance(results, Mapping) else results
+    members = [read_result("pool", one) for one in given] if is_list_like(given) else []
+    if not members:
+        raise ArgumentError(
+            "pool needs a list with a result of mediate() for each imputed data set; got "
+            f"{'an empty one' if is_list_like(given) else type(results).__name__}."
+        )
+    for position, member in enumerate(members):
+        if isinstance(member, PooledResult):
+            raise ArgumentError(
+                f"Result {position} is already pooled. Pool all the data sets' results at once."
+            )
+        for name in shared:
+            if (own := getattr(member, name)) != (expected := getattr(members[0], name)):
+                raise ArgumentError(
+                    f"The results do not match: {name} is {expected!r} in result 0, and {own!r} in "
+                    f"result {position}. Pool only one analysis, repeated on imputed data sets."
+                )
+        if member._estimates.effects != members[0]._estimates.effects or (
+            member.covariance != members[0].covariance
+        ):
+            raise ArgumentError(
+                f"The results do not match: result {position} comes from other models, or another "
+                "covariance, than result 0. Pool only one analysis, repeated on imputed data sets."
+            )
+    return members
+
+
+def _pooled_estimates(members: list[MediationResult], draws: Array, level: float) -> Estimates:
+    effects = members[0]._estimates.effects
+    own = np.array([member._estimates.estimate for member in members])
+    estimate, is_ratio = own.mean(axis=0), effects.null == 1
+    estimate[:, is_ratio] = np.exp(np.log(own[..., is_ratio]).mean(axis=0))
+    estimate, error, low, high, p_value = intervals.describe(draws, estimate, effects.null, level)
+    is_wild = any(member._estimates.has_wild_draws for member in members)
+    error = intervals.robust_spread(draws) if is_wild else error
+    return Estimates(effects, estimate, error, low, high, p_value, draws, is_wild)
+
+
+def _pooled_groups(members: list[MediationResult], size: int, level: float) -> GroupEffects | None:
+    groups = [member._groups for member in members if member._groups is not None]
+    if not groups:
+        return None
+    if len(groups) < len(members) or any(list(g.labels) != list(groups[0].labels) for g in groups):
+        raise ArgumentError(
+            "The results do not match: their mixed models have different groups. Pool only one "
+            "analysis, repeated on imputed data sets."
+        )
+    means = np.concatenate([group.means[:size] for group in groups])
+    return replace(groups[0], means=means, conf_level=level)
+
+
+def _few_imputations(draws: Array, level: float) -> list[str]:
+    """Say so if Rubin's rules, which allow for few imputations, would give a far wider interval."""
+    count, size = draws.shape[:2]
+    if count < 2:
+        return ["With one imputation, the intervals leave out the error of imputing."]
+    within = draws.var(axis=1, ddof=1).mean(axis=0) + 1e-300
+    between = np.maximum(draws.mean(axis=1).var(axis=0, ddof=1) - within / size, 0)
+    added = (1 + 1 / count) * between
+    df = (count - 1) / np.maximum(added / (within + added), 1e-4) ** 2
+    rubin = special.stdtrit(df, (1 + level) / 2) * np.sqrt(within + added)
+    stacked = special.ndtri((1 + level) / 2) * np.sqrt(within + (1 - 1 / count) * between)
+    if not (ratio := (rubin / stacked).max()) > _TOO_NARROW:
+        return []
+    return [
+        f"The {count} imputations differ so much that intervals are too narrow: Rubin's rules "
+        f"would make one {ratio - 1:.0%} wider. Use more imputations."
+    ]

@@ -1,0 +1,99 @@
+"""The effects and their intervals as functions of rho, and where they vanish."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import optimize, special
+
+from pymediate.arrays import Array, chunks
+from pymediate.engine.confounding import pairs
+from pymediate.engine.confounding.covariance import covariance_root
+from pymediate.engine.confounding.expansion import Expansion, means_by_row
+from pymediate.engine.effects import Effects
+from pymediate.inference import intervals
+from pymediate.inference.quasi_bayes import row_sampling_error
+from pymediate.models.covariance import Covariance
+
+# Where an effect keeps its sign on the grid, its zero is sought as far as these.
+_BEYOND_GRID = (0.99, 0.9999)
+_DRAWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The effects as functions of rho. Every rho takes the same normals, so bands are smooth."""
+
+    pair: Callable[[float], pairs.Pair]
+    effects: Effects
+    covariances: tuple[Covariance, ...]
+    level: float
+    population: bool
+    normals: Array
+
+    def estimate(self, rho: float) -> Array:
+        """Return each effect."""
+        pair = self.pair(rho)
+        by_row = means_by_row(pair, pair.fit(), self.effects.scenarios)
+        return self.effects(pair.system.shares @ by_row)
+
+    def numbers(self, rho: float) -> Array:
+        """Return the rows of `intervals.describe`, or NaN if no parameters fit the data."""
+        pair, effects = self.pair(rho), self.effects
+        system, params = pair.system, pair.fit()
+        if not np.isfinite(params).all():
+            return np.full((5, len(effects.labels)), np.nan)
+        by_row = means_by_row(pair, params, effects.scenarios)
+        means, root = system.shares @ by_row, covariance_root(pair, params, self.covariances)
+        expansion = Expansion.of(pair, params, root, means, effects.scenarios)
+        of_rows = row_sampling_error(by_row, means, system.sample, np.eye(len(means)))
+        of_rows *= self.population
+        draws = np.vstack(
+            [
+                expansion.draw(
+                    self.normals[block, len(means) :],
+                    self.normals[block, : len(means)] @ of_rows,
+                    is_probability=system.outcome.is_binary,
+                )
+                for block in chunks(len(self.normals), _DRAWS_AT_ONCE)
+            ]
+        )
+        estimate = effects(means)
+        numbers = intervals.describe(effects(draws), estimate, effects.null, self.level)
+        if isinstance(pair, pairs.LinearPair) and effects.scale == "difference":
+            error = np.linalg.norm(effects(np.vstack([expansion.gradients.T, of_rows])), axis=0)
+            reach = special.ndtri((1 + self.level) / 2) * error
+            p_value = np.where(estimate == 0, 1, 2 * special.ndtr(-np.abs(estimate) / error))
+            normal = [estimate, error, estimate - reach, estimate + reach, p_value]
+            numbers = np.where(effects.is_proportion, numbers, normal)
+        # A ratio has no interval where some draw's mean is not positive.
+        return np.where(np.isfinite(numbers).all(), numbers, np.nan)
+
+
+def zero_crossings(curve: Curve, grid: Array, estimates: Array) -> dict[str, float]:
+    """Return the rho nearest zero at which each direct and indirect effect vanishes, or NaN."""
+    known = dict(zip(grid.tolist(), estimates, strict=True))
+    effects, crossings = curve.effects, {}
+
+    @cache
+    def departures(rho: float) -> Array:
+        return (known[rho] if rho in known else curve.estimate(rho)) - effects.null
+
+    def root(k: int) -> float:
+        points = list(known)
+        for edge in (0, *(edge for edge in _BEYOND_GRID if edge > grid[-1])):
+            points = [-edge, *points, edge] if edge else points
+            values = np.array([departures(rho)[k] for rho in points])
+            if len(spans := np.flatnonzero(values[:-1] * values[1:] <= 0)):
+                at = min(spans, key=lambda at: abs(points[at] + points[at + 1]))
+                if not values[at : at + 2].any():
+                    return 0.0
+                ends = points[at : at + 2]
+                return float(optimize.brentq(lambda rho: departures(rho)[k], *ends, xtol=1e-10))
+        return np.nan
+
+    for k, label in enumerate(effects.labels):
+        if label.name in ("d0", "d1", "z0", "z1"):
+            crossings[label.name] = root(k)
+    return crossings

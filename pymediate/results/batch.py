@@ -1,0 +1,116 @@
+"""The result of `mediations`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pymediate.errors import ArgumentError, suggestion
+from pymediate.results.mediation import MediationResult
+from pymediate.results.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_COLUMNS = 2
+
+
+class _NoSuchResultError(ArgumentError, KeyError):
+    """A mapping must raise KeyError, whose own message would be quoted."""
+
+    __str__ = ArgumentError.__str__
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Batch(Mapping[str, MediationResult]):
+    """Results by label, or by position. It prints as all their summaries."""
+
+    _members: dict[str, tuple[Any, MediationResult]]
+
+    def tidy(self) -> pd.DataFrame:
+        """Return every result's rows, with its label, data set, outcome, treatment and mediator."""
+        tables = [
+            one.tidy().assign(
+                label=label,
+                dataset=[source] * len(one.tidy()),
+                outcome=one.outcome,
+                treatment=one.treat,
+                mediator=one.mediator,
+            )
+            for label, (source, one) in self._members.items()
+        ]
+        return pd.concat(tables, ignore_index=True)
+
+    def summary(self) -> Summary:
+        """Return each result's summary under its label."""
+        parts = {f"Specification {label}": one.summary() for label, one in self.items()}
+        summary = Summary("\n\n".join(f"{k}\n{'=' * len(k)}\n{part}" for k, part in parts.items()))
+        summary.html = "".join(
+            f'<h4 class="tex2jax_ignore mathjax_ignore">{escape(title)}</h4>{part.html}'
+            for title, part in parts.items()
+        )
+        return summary
+
+    def plot(
+        self,
+        ax: "Axes | Sequence[Axes] | None" = None,
+        *,
+        which: str | int | Sequence[str | int] | None = None,
+        **options: Any,
+    ) -> Any:
+        """Plot each result in a panel, and return the Axes, or an array of them if several.
+
+        Parameters
+        ----------
+        ax
+            One Axes for each panel. By default, those of a new figure.
+        which
+            The labels or positions of the results to plot. By default, all.
+        options
+            Passed to `MediationResult.plot`.
+        """
+        import matplotlib.pyplot as plt
+
+        keys = [which] if isinstance(which, str | int) else self if which is None else which
+        if not (labels := [self._label(key) for key in keys]):
+            raise ArgumentError("which is empty. Leave it out to plot every result.")
+        if ax is None:
+            columns = min(len(labels), _MOST_COLUMNS)
+            rows = -(-len(labels) // columns)
+            figure = plt.figure(figsize=(6 * columns, 3.4 * rows), layout="constrained")
+            ax = [figure.add_subplot(rows, columns, k + 1) for k in range(len(labels))]
+        if len(axes := np.ravel(np.array(ax, dtype=object))) != len(labels):
+            raise ArgumentError(
+                f"There are {len(labels)} results to plot and {len(axes)} Axes. Pass one for each, "
+                "or choose results with which."
+            )
+        for panel, label in zip(axes, labels, strict=True):
+            self[label].plot(panel, **options)
+            panel.set_title(label, loc="left", fontsize="medium", parse_math=False, usetex=False)
+        return axes if len(axes) > 1 else axes[0]
+
+    def __getitem__(self, key: str | int) -> MediationResult:
+        return self._members[self._label(key)][1]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
+
+    def _label(self, key: Any) -> str:
+        if isinstance(key, Integral) and -len(self) <= int(key) < len(self):
+            return list(self)[int(key)]
+        if not isinstance(key, str) or key not in self._members:
+            raise _NoSuchResultError(f"There is no result {key!r}. {suggestion(key, self)}")
+        return key
