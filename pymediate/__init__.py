@@ -5,6 +5,9 @@ from importlib.metadata import version
 from pymediate import datasets, models
 from pymediate.analyses.batches import mediations
 from pymediate.analyses.comparisons import test_modmed, test_tmint
+from pymediate.analyses.controlled import controlled_direct, four_way
+from pymediate.analyses.curves import effect_curve
+from pymediate.analyses.evalue import evalue
 from pymediate.analyses.imputation import amelidiate, pool
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.multimediate import multimediate
@@ -19,6 +22,7 @@ from pymediate.errors import (
     ModelError,
 )
 from pymediate.results.mediation import MediationResult
+from pymediate.results.paper import table
 
 __version__ = version("pymediate-causal")
 __all__ = [
@@ -29,7 +33,11 @@ __all__ = [
     "MediationResult",
     "ModelError",
     "amelidiate",
+    "controlled_direct",
     "datasets",
+    "effect_curve",
+    "evalue",
+    "four_way",
     "logpos",
     "mediate",
     "mediate_two_part",
@@ -39,6 +47,7 @@ __all__ = [
     "multimediate",
     "pool",
     "positive",
+    "table",
     "test_modmed",
     "test_tmint",
 ]

@@ -113,7 +113,6 @@ def test_multimediate_takes_rs_arguments():
 @pytest.mark.parametrize(
     ("fits", "outcome", "arguments", "message"),
     [
-        ([FITS[1], ols("m0 ~ t + m1")], LINEAR, {}, "'m1' is a predictor in the model of 'm0'"),
         ([FITS[0], ols("m0 ~ t")], LINEAR, {}, "'m0' is repeated"),
         (FITS, LINEAR, {"mediators": ["m0", "m0"]}, "'m0' is repeated"),
         (FITS, LINEAR, {"mediators": "m0"}, "leaves out 'm1'"),

@@ -4,26 +4,20 @@
 # ruff: noqa: PT028
 
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pymediate.analyses import options
-from pymediate.analyses.follow_up import generator_for, read_origin, read_result
-from pymediate.analyses.methods import Inference
-from pymediate.analyses.scales import check_means
+from pymediate.analyses.follow_up import Rerun, read_result
 from pymediate.analyses.setup import Setup
 from pymediate.arrays import Array
 from pymediate.engine.effects import Label
-from pymediate.engine.plan import plan_means
 from pymediate.errors import ArgumentError, MediationError, listing
 from pymediate.inference import intervals
-from pymediate.inference.base import Draws, Plan
 from pymediate.inference.blocks import numerical_work
-from pymediate.inference.together import plan_together
 from pymediate.results.comparisons import Comparison
 from pymediate.results.estimates import NUMBERS, Estimates, label_rows
 from pymediate.results.mediation import MediationResult
@@ -126,30 +120,31 @@ def test_modmed(
     >>> pymediate.test_modmed(result, {"age": 20}, {"age": 60}).names
     ('ACME', 'ADE')
     """
-    origin = read_origin("test_modmed", x)
-    sims = options.read_sims(x.sims if sims is None else sims)
-    level = options.read_conf_level(x.conf_level if conf_level is None else conf_level)
-    generator, runner = generator_for(origin, rng), options.read_runner(n_jobs, progress)
-    is_bootstrap, effects = x.method == "bootstrap", x._estimates.effects
+    rerun = Rerun.of(
+        "test_modmed",
+        x,
+        sims=sims,
+        conf_level=conf_level,
+        rng=rng,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    rerun = replace(rerun, inference=replace(rerun.inference, interval="perc"))
+    sims, level, effects = rerun.inference.sims, rerun.inference.level, x._estimates.effects
     with numerical_work():
-        one = _holding(origin.setup, "covariates_1", covariates_1)
-        two = _holding(origin.setup, "covariates_2", covariates_2)
+        one = _holding(rerun.setup, "covariates_1", covariates_1)
+        two = _holding(rerun.setup, "covariates_2", covariates_2)
         if one.arms.covariates == two.arms.covariates:
             raise ArgumentError(
                 f"covariates_1 and covariates_2 are both {_setting(one)}. Pass two settings."
             )
-        inference = Inference(one, sims, level, x.target == "population", generator, runner)
-        means = _on_shared_draws(inference, two, is_bootstrap=is_bootstrap)
-        for part in means:
-            check_means(np.append(part.draws, part.estimate), effects.scale)
-        both = [Estimates.of(part, effects, level, is_plug_in=is_bootstrap) for part in means]
-        if any(estimates.has_wild_draws for estimates in both):
-            both = [Estimates.of(part, effects, level, is_plug_in=True) for part in means]
+        means = rerun.means([one.problem, two.problem])
         kept = [k for k, label in enumerate(effects.labels) if label.effect in _MODERATED]
-        first, second = (_pick(estimates, kept) for estimates in both)
+        estimate, draws = _pick(rerun.estimates(means, effects), kept)
+        first, second = zip(np.split(estimate, 2), np.split(draws, 2, axis=1), strict=True)
         table, draws = _compare(x, first, second, kept, level)
     notes = [*one.arms.notes, *two.arms.notes]
-    notes += [note for note in x._notes if note not in origin.setup.arms.notes]
+    notes += [note for note in x._notes if note not in rerun.setup.arms.notes]
     if freed := [n for n in x.covariates if any(n not in s.arms.covariates for s in (one, two))]:
         notes.append(f"The result held {listing(freed)} fixed, and a setting here does not.")
     facts = {name: text for name, text in x._facts().items() if name != "Held Fixed"}
@@ -160,7 +155,7 @@ def test_modmed(
         method="Test of Moderated Mediation",
         null_value=x._null,
         conf_level=level,
-        notes=_notes(x, notes, sims, means[0].n_failed),
+        notes=_notes(x, notes, sims, means.n_failed),
         _compared=f"Effects at {_setting(one)} {_operator(x)} those at {_setting(two)}",
         _facts=facts | {"Simulations": f"{sims}"},
     )
@@ -170,33 +165,6 @@ def test_modmed(
 test_tmint.__test__ = test_modmed.__test__ = False  # type: ignore[attr-defined]
 
 
-@dataclass(frozen=True)
-class _BothSettings(Inference):
-    """Inference whose outputs are those of `setup`, and then those of `other`."""
-
-    other: Setup
-
-    def _plan(self, draws: Array, resampled: bool) -> Plan:
-        sample = self.setup.uncertainty.sample
-        other = plan_means(self.other.problem, sample, draws, resampled, self.level)
-        return plan_together(super()._plan(draws, resampled), other)
-
-
-def _on_shared_draws(inference: Inference, other: Setup, *, is_bootstrap: bool) -> list[Draws]:
-    """Return the means of two setups, which share their draws and their sample's error.
-
-    As one problem, they get the rows' joint error, and lose the same failed resamples.
-    """
-    if other.levels is not None and not is_bootstrap:
-        # The error of sampling groups is linear in their means, so equal streams make it joint.
-        twin = replace(inference, setup=other, rng=deepcopy(inference.rng))
-        return [inference.draw()[0], twin.draw()[0]]
-    joint = _BothSettings(**vars(inference), other=other)
-    means = joint.resample(with_jackknife=False) if is_bootstrap else joint.draw()[0]
-    halves = zip(np.split(means.estimate, 2), np.split(means.draws, 2, axis=1), strict=True)
-    return [Draws(estimate, draws, means.n_failed) for estimate, draws in halves]
-
-
 def _holding(setup: Setup, argument: str, covariates: Any) -> Setup:
     try:
         return setup.holding(covariates)
@@ -204,7 +172,7 @@ def _holding(setup: Setup, argument: str, covariates: Any) -> Setup:
         raise type(error)(f"In {argument}: {error}") from None
 
 
-def _pick(estimates: Estimates, positions: list[int]) -> Effect:
+def _pick(estimates: Estimates[Any], positions: list[int]) -> Effect:
     return estimates.estimate[:, positions], estimates.draws[..., positions]
 
 

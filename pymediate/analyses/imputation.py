@@ -12,8 +12,7 @@ from pymediate.analyses import options
 from pymediate.analyses.follow_up import read_result
 from pymediate.arrays import Array
 from pymediate.errors import ArgumentError
-from pymediate.inference import intervals
-from pymediate.results.estimates import Estimates
+from pymediate.results.estimates import pooled_estimates
 from pymediate.results.groups import GroupEffects
 from pymediate.results.mediation import MediationResult
 from pymediate.results.pooled import PooledResult
@@ -60,21 +59,26 @@ def pool(results: Results, conf_level: float | None = None) -> PooledResult:
     draws = np.array([member._estimates.draws[:size] for member in members])
     n_failed = sum(member.n_failed for member in members)
     notes = [note for member in members for note in member._notes]
+    notes += [f"{n_failed} resamples failed in all, and were left out."] * bool(n_failed)
     notes += _few_imputations(draws[..., ~first._estimates.effects.is_proportion], level)
     if len({member.sims for member in members}) > 1:
         notes.append(f"The results differ in sims, so only {size} draws of each were used.")
-    settings = {field.name: getattr(first, field.name) for field in fields(first)} | {
-        "_estimates": _pooled_estimates(members, np.concatenate(draws), level),
+    settings: dict[str, Any] = {
+        field.name: getattr(first, field.name) for field in fields(first)
+    } | {
+        "_estimates": pooled_estimates([member._estimates for member in members], level),
         "_groups": _pooled_groups(members, size, level),
         "_correlation": np.mean([member._correlation for member in members], axis=0),
         "_notes": tuple(dict.fromkeys(notes)),
         "_origin": None,
+        "_outcome_spread": first._outcome_spread
+        and float(np.mean([m._outcome_spread or 0 for m in members])),
         "conf_level": level,
         "boot_ci_type": "perc",
         "sims": size * len(members) + n_failed,
         "n_failed": n_failed,
     }
-    return PooledResult(**settings, n_imputations=len(members))
+    return PooledResult(**settings, _members=tuple(members))
 
 
 def amelidiate(g: Results) -> PooledResult:
@@ -109,17 +113,6 @@ def _read_members(results: Any, shared: list[str]) -> list[MediationResult]:
                 "covariance, than result 0. Pool only one analysis, repeated on imputed data sets."
             )
     return members
-
-
-def _pooled_estimates(members: list[MediationResult], draws: Array, level: float) -> Estimates:
-    effects = members[0]._estimates.effects
-    own = np.array([member._estimates.estimate for member in members])
-    estimate, is_ratio = own.mean(axis=0), effects.null == 1
-    estimate[:, is_ratio] = np.exp(np.log(own[..., is_ratio]).mean(axis=0))
-    estimate, error, low, high, p_value = intervals.describe(draws, estimate, effects.null, level)
-    is_wild = any(member._estimates.has_wild_draws for member in members)
-    error = intervals.robust_spread(draws) if is_wild else error
-    return Estimates(effects, estimate, error, low, high, p_value, draws, is_wild)
 
 
 def _pooled_groups(members: list[MediationResult], size: int, level: float) -> GroupEffects | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pymediate.analyses import options
 from pymediate.analyses.methods import Inference
-from pymediate.analyses.scales import check_means
+from pymediate.analyses.scales import outcome_spread
 from pymediate.analyses.setup import set_up
 from pymediate.engine.effects import SCALES
 from pymediate.inference.blocks import numerical_work
@@ -161,15 +161,18 @@ def mediate(
             peryr=peryr,
             post_treatment=post_treatment,
         )
-        problem, sample, groups = setup.problem, setup.uncertainty.sample, None
-        inference = Inference(setup, sims, level, target == "population", generator, runner)
-        if method == "bootstrap":
-            draws = inference.resample(with_jackknife=interval == "bca")
-        elif method == "delta":
-            draws = inference.linearize()
-        else:
-            draws, groups = inference.draw()
-        check_means(np.append(draws.draws, draws.estimate), scale)
+        problem, sample = setup.problem, setup.uncertainty.sample
+        draws, groups = Inference(
+            setup,
+            [problem],
+            method,
+            interval,
+            sims,
+            level,
+            target == "population",
+            generator,
+            runner,
+        ).run()
         estimates = Estimates.of(draws, setup.effects, level, is_plug_in=method == "bootstrap")
     return MediationResult(
         estimates,
@@ -186,6 +189,8 @@ def mediate(
         treat_value=setup.arms.treat_value,
         _covariates=tuple(setup.arms.covariates.items()),
         _is_two_part=any(model.scale is not None for model in problem.models),
+        _is_hazard=problem.outcome.is_hazard,
+        _outcome_spread=outcome_spread(problem.outcome, sample),
         interaction=setup.has_interaction,
         nobs=sample.size,
         n_dropped=setup.n_dropped,

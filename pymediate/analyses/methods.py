@@ -1,6 +1,8 @@
 """Run a method of inference on a checked problem."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +12,7 @@ from pymediate.analyses.setup import Setup
 from pymediate.arrays import Array
 from pymediate.engine.conditional import Layout, curved_models, plan_conditional
 from pymediate.engine.plan import plan_means
+from pymediate.engine.problem import Problem
 from pymediate.engine.rungs import choose_rung
 from pymediate.errors import ModelError
 from pymediate.inference.base import Draws, Plan, Planner
@@ -17,6 +20,7 @@ from pymediate.inference.blocks import Runner
 from pymediate.inference.bootstrap import bootstrap
 from pymediate.inference.delta import delta
 from pymediate.inference.quasi_bayes import quasi_bayes
+from pymediate.inference.together import plan_together
 from pymediate.results.groups import GroupEffects
 from pymediate.sampling import Sample
 
@@ -26,17 +30,29 @@ _STEP, _ROUGH_STEP = 0.005, 0.5
 
 @dataclass(frozen=True)
 class Inference:
-    """What both methods need. `population` says whether the rows count as sampled."""
+    """A method of inference for `problems`, which are variants of the one in `setup`.
+
+    They share every draw, and their means come together, as the outputs of each in turn.
+    `population` says whether the rows count as sampled.
+    """
 
     setup: Setup
+    problems: Sequence[Problem]
+    method: str
+    interval: str
     sims: int
     level: float
     population: bool
     rng: np.random.Generator
     runner: Runner
 
-    def resample(self, *, with_jackknife: bool) -> Draws:
-        """Return the means on bootstrap resamples."""
+    def run(self) -> tuple[Draws, GroupEffects | None]:
+        """Return the means, and any groups' own effects."""
+        if self.method == "quasi-bayes":
+            return self._draw()
+        return self._resample() if self.method == "bootstrap" else self._linearize(), None
+
+    def _resample(self) -> Draws:
         problem = self.setup.problem
         if self.setup.levels is not None:
             check_bootstrap(population=self.population)
@@ -56,12 +72,11 @@ class Inference:
             self.rng,
             self.runner,
             population=self.population,
-            with_jackknife=with_jackknife,
+            with_jackknife=self.interval == "bca",
             derived=None if self.setup.dependence.copula is None else self.setup.dependence,
         )
 
-    def draw(self) -> tuple[Draws, GroupEffects | None]:
-        """Return the means at quasi-Bayesian draws, and any groups' own effects."""
+    def _draw(self) -> tuple[Draws, GroupEffects | None]:
         setup, root = self.setup, self.setup.covariance_root()
 
         def run(planner: Planner, rows: Sample | None = None) -> Draws:
@@ -70,12 +85,20 @@ class Inference:
 
         if setup.levels is None:
             return run(self._plan, setup.uncertainty.sample if self.population else None), None
+        if len(self.problems) > 1:
+            # The error of sampling groups is linear in their means, so equal streams make it joint.
+            each = [
+                replace(self, problems=[p], rng=deepcopy(self.rng))._draw()[0]
+                for p in self.problems
+            ]
+            return Draws(
+                np.vstack([d.estimate for d in each]), np.hstack([d.draws for d in each])
+            ), None
         draws, by_group = setup.levels.draw(run, self._plan, self.rng, population=self.population)
         groups = setup.levels.reported
         return draws, GroupEffects(groups.name, groups.labels, by_group, setup.effects, self.level)
 
-    def linearize(self) -> Draws:
-        """Return the means with their error by the delta method."""
+    def _linearize(self) -> Draws:
         setup, problem = self.setup, self.setup.problem
         if setup.levels is not None:
             raise ModelError(
@@ -88,5 +111,6 @@ class Inference:
         return delta(self._plan, problem.params, setup.covariance_root(), rows, step, self.runner)
 
     def _plan(self, draws: Array, resampled: bool) -> Plan:
-        setup = self.setup
-        return plan_means(setup.problem, setup.uncertainty.sample, draws, resampled, self.level)
+        sample = self.setup.uncertainty.sample
+        plans = [plan_means(own, sample, draws, resampled, self.level) for own in self.problems]
+        return plan_together(plans)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pymediate.arrays import Array
-from pymediate.errors import ArgumentError, EstimationError
+from pymediate.errors import ArgumentError
 from pymediate.models.base import Model
+from pymediate.models.links import Identity
+from pymediate.sampling import Sample
 
 
 def read_unit(outcome: Model, peryr: Any) -> float:
@@ -35,12 +36,11 @@ def check_scale(outcome: Model, scale: str) -> None:
         )
 
 
-def check_means(means: Array, scale: str) -> None:
-    """Raise if some counterfactual mean lies where its ratio or odds ratio is undefined."""
-    low, high = means.min(), means.max()
-    if scale != "difference" and (low <= 0 or (scale == "odds_ratio" and high >= 1)):
-        raise EstimationError(
-            f"scale={scale!r} needs means {'above 0' if scale == 'ratio' else 'between 0 and 1'}, "
-            f"and those of model_y run from {low:.3g} to {high:.3g} over the draws. Fit it with a "
-            'link that keeps them there, or use scale="difference".'
-        )
+def outcome_spread(outcome: Model, sample: Sample) -> float | None:
+    """Return the standard deviation of a continuous outcome, if its model is linear."""
+    if not isinstance(outcome.link, Identity) or outcome.is_hazard or outcome.has_odds:
+        return None
+    deviations = outcome.observed - np.average(outcome.observed, weights=sample.mass)
+    return float(
+        np.sqrt(sample.mass @ deviations**2 / sample.mass.sum() * sample.size / (sample.size - 1))
+    )

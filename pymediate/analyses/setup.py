@@ -19,6 +19,7 @@ from pymediate.analyses.scales import check_scale, read_unit
 from pymediate.analyses.uncertainty import Uncertainty
 from pymediate.analyses.variables import find_mediators, find_treatment, mediator_scale
 from pymediate.arrays import Array
+from pymediate.design.levels import filled_like
 from pymediate.design.response import Response
 from pymediate.design.settable import check_settable
 from pymediate.design.stored_terms import (
@@ -63,13 +64,26 @@ class Setup:
         """Whether a column of the outcome design moves with both the treatment and a mediator."""
         return _interacts(self.problem.outcome, self.treat, list(self.mediators))
 
+    @property
+    def is_additive(self) -> bool:
+        """Whether the models make each difference the same in both arms."""
+        return _is_additive(self.problem, self.treat)
+
+    def treating(self, value: Any) -> "Setup":
+        """Return the same analysis with another value for the treated arm."""
+        control, treated = self.arms.changes
+        column = self.problem.outcome.design.data[self.treat]
+        changes = control, {**treated, self.treat: filled_like(column, value)}
+        arms = replace(self.arms, treat_value=value, changes=changes)
+        return replace(self, arms=arms, problem=replace(self.problem, arms=changes))
+
     def holding(self, covariates: Any) -> "Setup":
         """Return the same analysis with these covariates held fixed, in place of any others."""
         problem, (*mediators, outcome), old = self.problem, self.problem.models, self.arms
         designs, names = [model.design for model in problem.models], problem.names
         arms = read_arms(designs, self.treat, names, old.control_value, old.treat_value, covariates)
         fixed = [self.treat, *arms.covariates]
-        _check_terms(mediators, outcome, names, fixed, self.uncertainty.sample)
+        _check_terms(mediators, outcome, names[: len(mediators)], fixed, self.uncertainty.sample)
         return replace(self, arms=arms, problem=replace(problem, arms=arms.changes))
 
     def covariance_root(self) -> Array:
@@ -187,22 +201,22 @@ def set_up(
     )
 
 
+def _is_additive(problem: Problem, treat: str) -> bool:
+    names = problem.names
+    readers = [model for model in problem.models if not model.design.data.keys().isdisjoint(names)]
+    factors = (f for model in readers for name in names for f in model.design.factors_of(name))
+    if problem.is_chain and not all(factor.is_bare for factor in factors):
+        return False
+    return all(
+        isinstance(m.link, Identity) and not m.design.joins([treat, *names]) for m in readers
+    )
+
+
 def _effects(
     problem: Problem, treat: str, scale: str, unit: float, is_interventional: bool
 ) -> Effects:
-    """Return the effects to report. Their arms agree if the models are linear and additive."""
     names, law = problem.names, problem.models[0].law
-    readers = [model for model in problem.models if not model.design.data.keys().isdisjoint(names)]
-    is_straight = all(
-        f.is_bare for m in readers for name in names for f in m.design.factors_of(name)
-    )
-    arms_agree = (
-        scale == "difference"
-        and (is_straight or not problem.is_chain)
-        and all(
-            isinstance(m.link, Identity) and not m.design.joins([treat, *names]) for m in readers
-        )
-    )
+    arms_agree = scale == "difference" and _is_additive(problem, treat)
     if len(names) > 1 and not is_interventional:
         return Effects(
             arms_agree, scale, tuple(names), "chain" if problem.is_chain else "parallel", unit

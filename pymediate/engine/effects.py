@@ -38,6 +38,13 @@ EFFECTS = (
 )
 
 
+def additive(means: Array, scale: str) -> Array:
+    """Return the means in the form whose differences are the effects, or their logs."""
+    if scale == "difference":
+        return means
+    return np.log(means) if scale == "ratio" else special.logit(means)
+
+
 class Contrasts:
     """Some effects, as functions of counterfactual means."""
 
@@ -123,7 +130,7 @@ class Effects(Contrasts):
         return (*EFFECTS, *own)
 
     def __call__(self, means: Array) -> Array:
-        y00, y01, y10, y11, *alone = np.moveaxis(self._additive(means), -1, 0)
+        y00, y01, y10, y11, *alone = np.moveaxis(additive(means, self.scale), -1, 0)
         joint, direct = self._in_arms(y01 - y00, y11 - y10), self._in_arms(y10 - y00, y11 - y01)
         total, pairs = joint[1] + direct[0], zip(alone[::2], alone[1::2], strict=True)
         own = [self._in_arms(control - y00, y11 - treated) for control, treated in pairs]
@@ -143,12 +150,6 @@ class Effects(Contrasts):
         centers, at = super().centers(draws), np.flatnonzero(self.is_proportion).reshape(-1, 3)
         centers[..., at[:, 2]] = centers[..., at[:, :2]].mean(axis=-1)
         return centers
-
-    def _additive(self, means: Array) -> Array:
-        """Return the means on the scale where effects are differences."""
-        if self.scale == "difference":
-            return means
-        return np.log(means) if self.scale == "ratio" else special.logit(means)
 
     def _in_arms(self, control: Array, treated: Array) -> Array:
         return np.array([control, control if self.arms_agree else treated])

@@ -1,35 +1,53 @@
-"""Two plans as one, so that their means share every draw, resample and failure."""
+"""Several plans as one, so that their means share every draw, resample and failure."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pymediate.arrays import Array
-from pymediate.inference.base import Means, Plan
+from pymediate.inference.base import Draws, Means, Plan
 
 
 @dataclass(frozen=True)
-class _BothMeans:
-    parts: tuple[Means, Means]
+class _AllMeans:
+    parts: list[Means]
 
     @property
     def cost(self) -> float:
         return sum(part.cost for part in self.parts)
 
     def __call__(self, params: Array, counts: Array | None = None) -> Array:
-        return np.hstack([part(params, counts) for part in self.parts])
+        return np.concatenate([part(params, counts) for part in self.parts], axis=-2)
 
 
-def plan_together(first: Plan, second: Plan) -> Plan:
-    """Return the plan whose outputs are those of the first, and then those of the second."""
+def plan_together(plans: Sequence[Plan]) -> Plan:
+    """Return the plan whose outputs are those of each in turn."""
+    if len(plans) == 1:
+        return plans[0]
 
     def verify(params: Array, means: Array) -> None:
-        for plan, own in zip((first, second), np.split(means, 2, axis=1), strict=True):
+        for plan, own in zip(plans, np.split(means, len(plans), axis=-2), strict=True):
             plan.verify(params, own)
 
     return Plan(
-        np.vstack([first.estimate, second.estimate]),
-        np.hstack([first.by_row, second.by_row]),
-        _BothMeans((first.means, second.means)),
+        np.vstack([plan.estimate for plan in plans]),
+        np.hstack([plan.by_row for plan in plans]),
+        _AllMeans([plan.means for plan in plans]),
         verify,
+    )
+
+
+def as_scenarios(means: Draws, count: int) -> Draws:
+    """Given the means of `count` plans together, put their scenarios side by side instead."""
+
+    def moved(values: Array) -> Array:
+        return np.concatenate(np.split(values, count, axis=-2), axis=-1)
+
+    return replace(
+        means,
+        estimate=moved(means.estimate),
+        draws=moved(means.draws),
+        jackknife=None if means.jackknife is None else moved(means.jackknife),
+        root=None if means.root is None else moved(means.root),
     )

@@ -10,10 +10,11 @@ from scipy import special
 
 from pymediate.arrays import Array
 from pymediate.engine.effects import JOINT, Contrasts, Effects
+from pymediate.errors import EstimationError
 from pymediate.inference import intervals
 from pymediate.inference.base import Draws
 
-_LINEAR_DRAWS = 1000
+_LINEAR_DRAWS = 2000
 NUMBERS = ("estimate", "std_error", "conf_low", "conf_high", "p_value")
 
 C = TypeVar("C", bound=Contrasts)
@@ -33,9 +34,26 @@ class Estimates(Generic[C]):
     has_wild_draws: bool
     means: Draws | None = None
 
+    @property
+    def notes(self) -> list[str]:
+        """What a summary should say of how these came about."""
+        notes, n_failed = [], 0 if self.means is None else self.means.n_failed
+        if n_failed:
+            notes.append(
+                f"{n_failed} of {n_failed + len(self.draws)} resamples failed and were left out: a "
+                "model did not converge on them, or they did not determine the effects."
+            )
+        if self.has_wild_draws:
+            notes.append(
+                "A few extreme draws would rule their mean, so the estimates are those at the "
+                "fitted coefficients, and the standard errors come from the central 68% of draws."
+            )
+        return notes
+
     @classmethod
     def of(cls, means: Draws, effects: C, level: float, *, is_plug_in: bool) -> "Estimates[C]":
         """Summarize the draws, with BCa intervals if they come with a jackknife."""
+        _check_range(np.append(means.draws, means.estimate), effects.scale)
         if means.root is not None:
             return cls(
                 effects, *_linearized(means.estimate, means.root, effects, level), False, means
@@ -57,6 +75,18 @@ class Estimates(Generic[C]):
             low, high = intervals.bca_interval(draws, estimate, skew, level)
         p_value = intervals.simulation_p_value(draws - effects.null, estimate - effects.null)
         return cls(effects, estimate, std_error, low, high, p_value, draws, is_wild, means)
+
+
+def _check_range(means: Array, scale: str) -> None:
+    """Raise if some counterfactual mean lies where its ratio or odds ratio is undefined."""
+    low, high = means.min(), means.max()
+    if scale != "difference" and (low <= 0 or (scale == "odds_ratio" and high >= 1)):
+        allowed = "between 0 and 1" if scale == "odds_ratio" else "above 0"
+        raise EstimationError(
+            f"The {scale.replace('_', ' ')} needs means {allowed}, "
+            f"and those of model_y run from {low:.3g} to {high:.3g} over the draws. Fit it with a "
+            'link that keeps them there, or use scale="difference".'
+        )
 
 
 def _linearized(
@@ -101,3 +131,16 @@ def without_parts(table: pd.DataFrame) -> pd.DataFrame:
     if "part" not in table:
         return table
     return table[table["part"] == JOINT].drop(columns="part").reset_index(drop=True)
+
+
+def pooled_estimates(members: Sequence[Estimates[C]], level: float) -> Estimates[C]:
+    """Combine the estimates from imputed data sets, which count equally."""
+    effects, size = members[0].effects, min(len(member.draws) for member in members)
+    draws = np.concatenate([member.draws[:size] for member in members])
+    own = np.array([member.estimate for member in members])
+    estimate, is_ratio = own.mean(axis=0), effects.null == 1
+    estimate[:, is_ratio] = np.exp(np.log(own[..., is_ratio]).mean(axis=0))
+    estimate, error, low, high, p_value = intervals.describe(draws, estimate, effects.null, level)
+    is_wild = any(member.has_wild_draws for member in members)
+    error = intervals.robust_spread(draws) if is_wild else error
+    return Estimates(effects, estimate, error, low, high, p_value, draws, is_wild)

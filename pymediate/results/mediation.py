@@ -13,6 +13,7 @@ from pymediate.engine.effects import EFFECTS, JOINT, Effects, Label
 from pymediate.errors import ArgumentError, suggestion
 from pymediate.results.estimates import NUMBERS, Estimates, label_rows, without_parts
 from pymediate.results.groups import GroupEffects, plot_groups
+from pymediate.results.names import EFFECT_NAMES
 from pymediate.results.origin import Origin
 from pymediate.results.plot import plot_effects
 from pymediate.results.summary import Summary, summarize
@@ -22,13 +23,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_NAMES = {
-    "acme": "ACME",
-    "ade": "ADE",
-    "total": "Total Effect",
-    "prop_mediated": "Prop. Mediated",
-    "complement": "Complement",
-}
 _FOUR_ROWS = ["d_avg", "z_avg", "tau", "n_avg"]
 _TEN_ROWS = ["d0", "d1", "z0", "z1", "tau", "n0", "n1", "d_avg", "z_avg", "n_avg"]
 _MOST_PAIRS = 3
@@ -120,6 +114,8 @@ class MediationResult:
     _notes: tuple[str, ...]
     _correlation: Array
     _is_two_part: bool = False
+    _is_hazard: bool = False
+    _outcome_spread: float | None = None
     _groups: GroupEffects | None = None
     _origin: Origin | None = None
 
@@ -188,17 +184,7 @@ class MediationResult:
     @property
     def notes(self) -> tuple[str, ...]:
         """The cautions that the summary prints."""
-        notes = list(self._notes)
-        if self.n_failed:
-            notes.append(
-                f"{self.n_failed} of {self.sims} resamples failed and were left out: a model did "
-                "not converge on them, or they did not determine the effects."
-            )
-        if self._estimates.has_wild_draws:
-            notes.append(
-                "A few extreme draws would rule their mean, so the estimates are those at the "
-                "fitted coefficients, and the standard errors come from the central 68% of draws."
-            )
+        notes = [*self._notes, *self._estimates.notes]
         if self.categories is not None:
             return tuple(notes)
         if self.tau_ci[0] <= self._null <= self.tau_ci[1]:
@@ -247,7 +233,7 @@ class MediationResult:
             self._method_line(),
             table.set_axis(names),
             conf_level=self.conf_level,
-            n_draws=self._resolving_draws,
+            n_draws=len(self._estimates.draws),
             facts=self._facts(),
             notes=self.notes,
         )
@@ -282,7 +268,7 @@ class MediationResult:
         if by != "group":
             return plot_effects(self.tidy(by), effects, arms, label, self._null, ax)
         series = {
-            _NAMES[effect] + f" ({arm})" * (arm != "average"): (effect, arm)
+            EFFECT_NAMES[effect] + f" ({arm})" * (arm != "average"): (effect, arm)
             for effect in effects
             for arm in (["average"] if effect == "total" else arms)
         }
@@ -294,16 +280,23 @@ class MediationResult:
     def _repr_html_(self) -> str:
         return self.summary().html
 
+    def _on_scale(self, scale: str) -> "MediationResult":
+        """Return the same means and draws as ratios of another kind."""
+        means, effects = (
+            self._estimates.means,
+            replace(self._estimates.effects, scale=scale, arms_agree=False),
+        )
+        assert means is not None
+        estimates = Estimates.of(
+            means, effects, self.conf_level, is_plug_in=self.method != "quasi-bayes"
+        )
+        return replace(self, _estimates=estimates, _groups=None)
+
     @property
     def _measure(self) -> str:
         return (
             "difference in" if self.scale == "difference" else f"{self.scale} of".replace("_", " ")
         )
-
-    @property
-    def _resolving_draws(self) -> int:
-        """The delta method's p-values are shown down to 0.001."""
-        return 2000 if self.method == "delta" else self.sims - self.n_failed
 
     @property
     def _null(self) -> float:
@@ -328,7 +321,7 @@ class MediationResult:
         ]
 
     def _row_name(self, label: Label) -> str:
-        name, natural = _NAMES[label.effect], ""
+        name, natural = EFFECT_NAMES[label.effect], ""
         if self._is_two_part and label.path is None and label.name in _NATURAL_NAMES:
             natural = f" [{_NATURAL_NAMES[label.name]}]"
         if self._estimates.effects.are_parts and label.path is not None:

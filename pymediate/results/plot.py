@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from pymediate.results.names import EFFECT_NAMES
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LABELS = {"acme": "ACME", "ade": "ADE", "total": "Total effect", "complement": "Complement"}
+_LABELS = EFFECT_NAMES | {"total": "Total effect"}
 _ARM_GAP = 0.24
 
 

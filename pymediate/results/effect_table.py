@@ -1,0 +1,151 @@
+"""The results of the analyses that follow up `mediate` with other effects."""
+
+import textwrap
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pymediate.engine.effects import Contrasts
+from pymediate.errors import ArgumentError
+from pymediate.results.estimates import NUMBERS, Estimates
+from pymediate.results.names import row_names
+from pymediate.results.plot import plot_effects
+from pymediate.results.summary import Summary, summarize
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EffectTable:
+    """Some effects with their intervals and draws. It prints as its summary."""
+
+    _estimates: Estimates[Any]
+    _rows: pd.DataFrame
+    _: KW_ONLY
+    title: str
+    conf_level: float
+    notes: tuple[str, ...]
+    _method: str
+    _facts: dict[str, str]
+
+    @property
+    def scale(self) -> str:
+        """How the counterfactual means are contrasted."""
+        return self._contrasts.scale
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """The draws, with a column for each row of the summary."""
+        draws = self._estimates.draws
+        return pd.DataFrame(draws.reshape(len(draws), -1), columns=row_names(self._rows), copy=True)
+
+    def tidy(self) -> pd.DataFrame:
+        """Return a row for each effect, and for each category if the outcome has them."""
+        return self._table()
+
+    def summary(self) -> Summary:
+        """Return the table, with the contrast, units, sample and method."""
+        table = self._shown()
+        return summarize(
+            self.title,
+            self._method,
+            table.set_axis(row_names(table)),
+            conf_level=self.conf_level,
+            n_draws=len(self._estimates.draws),
+            facts=self._facts,
+            notes=self.notes,
+        )
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Plot the effects, but not the proportions, with their intervals."""
+        effects = [e for e in self._rows["effect"].unique() if not e.startswith("prop_")]
+        table, null = self._table().assign(arm="average"), self._contrasts.null[0]
+        return plot_effects(table, effects, ["average"], self._axis_label, null, ax)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
+
+    @property
+    def _contrasts(self) -> Contrasts:
+        return self._estimates.effects
+
+    @property
+    def _axis_label(self) -> str:
+        units = self._facts["Units"]
+        return textwrap.fill(f"{units[0].upper()}{units[1:]} ({100 * self.conf_level:g}% CI)", 50)
+
+    def _table(self) -> pd.DataFrame:
+        return self._rows.assign(**{n: getattr(self._estimates, n).flatten() for n in NUMBERS})
+
+    def _shown(self) -> pd.DataFrame:
+        return self._table()
+
+
+class FourWayResult(EffectTable):
+    """The total effect in four parts."""
+
+    def tidy(self) -> pd.DataFrame:
+        """Return the four parts and the total, with each one's `proportion` of the total."""
+        table, shares = self._table(), self.proportions()
+        table = table[~table["effect"].str.startswith("prop_")].reset_index(drop=True)
+        own = shares["estimate"].to_numpy().reshape(len(table) // 5, -1)[:, :4]
+        return table.assign(proportion=np.pad(own, [(0, 0), (0, 1)], constant_values=1).ravel())
+
+    def proportions(self) -> pd.DataFrame:
+        """Return the parts' shares, and those of interaction, of mediation and of either."""
+        table = self._table()
+        return table[table["effect"].str.startswith("prop_")].reset_index(drop=True)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class EffectCurve(EffectTable):
+    """Every effect of `mediate` at each `value` of a `variable`."""
+
+    variable: str
+
+    def plot(
+        self, ax: "Axes | None" = None, *, effects: Any = ("acme", "ade"), arm: str = "average"
+    ) -> "Axes":
+        """Plot some effects of one arm against the variable, with pointwise intervals."""
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=(6, 4), layout="constrained")[1] if ax is None else ax
+        table, wanted = self._table(), np.atleast_1d(effects)
+        table = table[
+            table["effect"].isin(wanted) & ((table["arm"] == arm) | (table["effect"] == "total"))
+        ]
+        if table.empty:
+            raise ArgumentError(f"There is no effect {effects!r} in the arm {arm!r}. See tidy().")
+        places, labels = pd.factorize(table["value"])
+        is_numeric = pd.api.types.is_numeric_dtype(labels) and labels.dtype != bool
+        table = table.assign(x=table["value"] if is_numeric else places)
+        lines = table.groupby(row_names(table.drop(columns=["value", "arm"])), sort=False)
+        ax.axhline(float(self.scale != "difference"), color="0.6", linestyle="--", linewidth=0.8)
+        for k, (name, rows) in enumerate(lines):
+            rows = rows.sort_values("x")
+            x = rows["x"] if is_numeric else rows["x"] + 0.3 * ((k + 0.5) / len(lines) - 0.5)
+            ax.plot(x, rows["estimate"], "-" if is_numeric else "o", color=f"C{k}", label=name)
+            if is_numeric:
+                ax.fill_between(
+                    x, rows["conf_low"], rows["conf_high"], color=f"C{k}", alpha=0.2, linewidth=0
+                )
+            else:
+                ax.vlines(x, rows["conf_low"], rows["conf_high"], f"C{k}")
+        if not is_numeric:
+            ax.set_xticks(range(len(labels)), list(map(str, labels)))
+        ax.set(xlabel=self.variable, ylabel=self._axis_label)
+        ax.spines[["top", "right"]].set_visible(False)
+        texts = [ax.xaxis.label, ax.yaxis.label, *ax.legend(frameon=False).get_texts()]
+        plt.setp(texts + ax.get_xticklabels() * (not is_numeric), parse_math=False, usetex=False)
+        return ax
+
+    def _shown(self) -> pd.DataFrame:
+        table = self._table()
+        is_main = table["effect"].isin(["acme", "ade", "total"]) & (table["arm"] == "average")
+        return table[is_main].drop(columns="arm").sort_values("effect", kind="stable")

@@ -1,0 +1,95 @@
+"""One table for a paper, from one result or several."""
+
+import re
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import pandas as pd
+
+from pymediate.errors import ArgumentError, suggestion
+from pymediate.results.names import row_names
+
+_FORMATS = ("markdown", "html", "latex", "frame")
+_LIMITS = ["estimate", "conf_low", "conf_high"]
+
+
+def table(results: Any, format: str = "markdown", *, digits: int = 3, by_arm: bool = False) -> Any:
+    """Lay out estimates with their intervals, with a row for each effect and a column a result.
+
+    Parameters
+    ----------
+    results
+        A result, a list of them, or a dict whose keys head the columns.
+    format
+        "markdown", "html" or "latex" for text, in which names are escaped; or "frame".
+    digits
+        The number of decimals.
+    by_arm
+        Whether to give each arm's effects, beside their average.
+
+    Examples
+    --------
+    >>> import statsmodels.formula.api as smf
+    >>> import pymediate
+    >>> jobs = pymediate.datasets.load("jobs")
+    >>> model_m = smf.ols("job_seek ~ treat", jobs).fit()
+    >>> model_y = smf.ols("depress2 ~ treat + job_seek", jobs).fit()
+    >>> result = pymediate.mediate(model_m, model_y, treat="treat", method="delta")
+    >>> list(table(result, "frame").index)
+    ['ACME', 'ADE', 'Total Effect', 'Prop. Mediated']
+    """
+    if (kind := str(format).casefold()) not in _FORMATS:
+        raise ArgumentError(f"format={format!r} is not supported. {suggestion(format, _FORMATS)}")
+    if not (isinstance(digits, Integral) and 0 <= digits <= 15):
+        raise ArgumentError(f"digits must be a whole number from 0 to 15; got {digits!r}.")
+    columns = {heading: _cells(one, digits, by_arm) for heading, one in _headed(results).items()}
+    frame = pd.concat(columns, axis=1).fillna("")
+    if kind == "frame":
+        return frame
+    if kind == "html":
+        return frame.to_html()
+    if kind == "latex":
+        # A bracket at the start of a row would be read as an argument of the line break before it.
+        style = frame.style.format_index("{{{}}}", escape="latex", axis=0)
+        style = style.format_index(escape="latex", axis=1).format(lambda c: c.replace("-", "$-$"))
+        return _spell_out(style.to_latex(hrules=True))
+    return frame.rename(index=_as_markdown, columns=_as_markdown).to_markdown(disable_numparse=True)
+
+
+def _headed(results: Any) -> dict[str, Any]:
+    if hasattr(results, "tidy") and not isinstance(results, Mapping):
+        level = getattr(results, "conf_level", None)
+        return {"Estimate" + (f" [{100 * level:g}% CI]" if level else ""): results}
+    if isinstance(results, list | tuple):
+        results = {f"({k})": one for k, one in enumerate(results, 1)}
+    if not (
+        isinstance(results, Mapping)
+        and results
+        and all(hasattr(r, "tidy") for r in results.values())
+    ):
+        raise ArgumentError("results must be a result of this package, or a list or dict of them.")
+    return {str(heading): one for heading, one in results.items()}
+
+
+def _cells(result: Any, digits: int, by_arm: bool) -> "pd.Series[str]":
+    rows = result.tidy()
+    if "arm" in rows and not by_arm and (rows["arm"] == "average").any():
+        rows = rows[rows["arm"] == "average"]
+    if not set(_LIMITS) <= set(rows) or len(set(names := row_names(rows))) < len(rows):
+        raise ArgumentError(
+            f"A {type(result).__name__} is not a list of effects with intervals. Use its tidy()."
+        )
+    text = "{:z.{d}f} [{:z.{d}f}, {:z.{d}f}]"
+    return pd.Series([text.format(*values, d=digits) for values in rows[_LIMITS].to_numpy()], names)
+
+
+def _as_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|$&~^@])", r"\\\1", " ".join(text.split()))
+
+
+def _spell_out(latex: str) -> str:
+    """pandas leaves these as they are, and LaTeX's default font prints other signs for them."""
+    for sign, command in (("<", "textless"), (">", "textgreater"), ("|", "textbar")):
+        latex = latex.replace(sign, f"\\{command}{{}}")
+    return latex
