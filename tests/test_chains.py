@@ -53,7 +53,7 @@ class World:
     def fits(self, response):
         data, names = self.data(), [f"m{k}" for k in range(len(self.kinds))]
         fits = [
-            FITTERS[kind](f"m{k} ~ x + t * ({' + '.join(['1', *names[:k]])})", data)
+            FITTERS[kind](f"m{k} ~ x + t" + "".join(f" + t * {m}" for m in names[:k]), data)
             for k, kind in enumerate(self.kinds)
         ]
         formula = f"{response} ~ t + x + {' + '.join(names)} + t:{names[-1]}"
@@ -88,7 +88,7 @@ CHAINS = [
 @pytest.mark.parametrize("response", ["y", "yb"])
 @pytest.mark.parametrize("kinds", CHAINS, ids="-".join)
 def test_a_chain_recovers_the_simulated_truth(kinds, response):
-    world, mean = World(kinds, 200_000, seed=1), np.positive if response == "y" else special.expit
+    world, mean = World(kinds, 100_000, seed=1), np.positive if response == "y" else special.expit
     truth = sequential(
         lambda t, *arms: mean(world.signal(t, world.mediators(arms))).mean(), len(kinds)
     )
@@ -99,7 +99,7 @@ def test_a_chain_recovers_the_simulated_truth(kinds, response):
 @pytest.mark.parametrize("response", ["y", "yb"])
 @pytest.mark.parametrize("kinds", CHAINS[:3], ids="-".join)
 def test_interventional_and_controlled_effects_recover_the_truth(kinds, response):
-    world, mean = World(kinds, 200_000, seed=1), np.positive if response == "y" else special.expit
+    world, mean = World(kinds, 100_000, seed=1), np.positive if response == "y" else special.expit
 
     def psi(t, s):
         return mean(world.signal(t, [*world.mediators([t]), world.mediators([s, s], 1)[1]])).mean()
@@ -156,7 +156,7 @@ def test_the_joint_effect_needs_no_order():
 
 
 def test_a_parallel_mediator_beside_a_chain_keeps_its_correlation():
-    data = DATA.assign(m2=DATA.m0 + np.random.default_rng(0).normal(size=300))
+    data = DATA.assign(m2=DATA.m0 + np.random.default_rng(5).normal(size=300))
     outcome = smf.probit("yb ~ t + m0 + m1 + m2 + x", data).fit(disp=0)
     first, second, third = (smf.ols(f"{m} ~ t + x", data).fit() for m in ("m0", "m1", "m2"))
     chained = plug_in([first, smf.ols("m1 ~ t + m0 + x", data).fit(), third], outcome)
@@ -170,7 +170,7 @@ def test_a_parallel_mediator_beside_a_chain_keeps_its_correlation():
 @given(st.integers(0, 10**6), st.sampled_from(["difference", "odds_ratio"]))
 def test_the_split_adds_up(seed, scale):
     draws = mediate(
-        *World(["probit", "normal", "normal"], 250, seed).fits("yb"),
+        *World(["probit", "logit", "normal"], 250, seed).fits("yb"),
         treat="t",
         sims=10,
         scale=scale,

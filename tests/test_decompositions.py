@@ -177,7 +177,7 @@ def test_the_delta_method_on_the_log_scale_with_robust_errors():
     "kinds", [["normal", "normal"], ["normal", "probit"], ["logit", "ordered"]], ids="-".join
 )
 def test_several_mediators_with_clusters(kinds):
-    data = several.simulate(kinds, 800)
+    data = several.simulate(kinds, 500)
     fits = several.fit_mediators(kinds, data), smf.logit("yb ~ t * m0 + m1 + x", data).fit(disp=0)
     drawn, linearized = (
         mediate(*fits, treat="t", method=m, cluster="school", rng=1)

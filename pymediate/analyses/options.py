@@ -66,7 +66,7 @@ def read_method(method: object, boot: object, boot_ci_type: object) -> tuple[str
     return method, interval
 
 
-def read_models(argument: str, given: Any) -> dict[str, Any]:
+def read_models(given: Any, argument: str = "model_m") -> dict[str, Any]:
     """Return one model, or a list of them, under the names that messages use."""
     if isinstance(given, Mapping):
         given = list(given.values())

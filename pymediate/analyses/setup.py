@@ -145,8 +145,8 @@ def set_up(
     post_treatment: Any = None,
 ) -> Setup:
     """Read and check the fits. The arguments are those of `mediate`."""
-    given = {} if post_treatment is None else read_models("post_treatment", post_treatment)
-    n_confounders, given = len(given), given | read_models("model_m", model_m)
+    given = {} if post_treatment is None else read_models(post_treatment, "post_treatment")
+    n_confounders, given = len(given), given | read_models(model_m)
     fits_m, fit_y = (
         [read_fit(fit, role) for role, fit in given.items()],
         read_fit(model_y, "model_y"),

@@ -54,22 +54,6 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Held:
-    """A mediator that keeps the one value in `values`, whatever its model's response."""
-
-    values: Any
-    is_affine: bool = True
-
-    def column(self, responses: Array) -> Any:
-        """Return that value for each response."""
-        return self.values.repeat(len(responses))
-
-    def clip(self, responses: Array) -> Array:
-        """Return the responses as they are."""
-        return responses
-
-
-@dataclass(frozen=True)
 class Transformed:
     """A response that is `intercept + slope * transform(unit * mediator + shift)`."""
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from pymediate.arrays import Array
 from pymediate.design.matrix import Changes
-from pymediate.design.scales import Held, Scale
+from pymediate.design.scales import Listed, Scale
 from pymediate.engine.predictor import Predictor
 from pymediate.models.base import Model
+from pymediate.models.constant import Constant
 from pymediate.models.correlation import Correlations
 from pymediate.models.laws import Atom
 from pymediate.models.links import Identity
@@ -125,7 +126,7 @@ class Problem:
         """Return the values that the designs read when mediator `k` has these responses."""
         name, model, scale = self.mediators[k]
         changes = {name: scale.column(responses)}
-        if isinstance(model.law, Atom) and not isinstance(scale, Held):
+        if isinstance(model.law, Atom):
             is_off = (responses != model.law.value).astype(int)
             changes |= {code: values[is_off] for code, values in self._indicators[k].items()}
         return changes
@@ -149,7 +150,9 @@ class Problem:
     def holding(self, values: Changes) -> "Problem":
         """Return the problem in which some mediators keep the one value of a column."""
         mediators = tuple(
-            mediator._replace(scale=Held(values[mediator.name]))
+            Mediator(
+                mediator.name, Constant(mediator.model), Listed(values[mediator.name].repeat(2))
+            )
             if mediator.name in values
             else mediator
             for mediator in self.mediators

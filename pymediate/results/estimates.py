@@ -108,8 +108,15 @@ def _linearized(
     p_value = np.where(
         estimate == effects.null, 1, 2 * special.ndtr(-np.abs(additive(estimate)) / error)
     )
-    normals = np.random.default_rng(0).standard_normal((_LINEAR_DRAWS // 2, len(root)))
-    draws = at(np.tensordot(np.vstack([normals, -normals]), slopes, 1))
+    # Normal draws whose mean and covariance are exactly those of the method.
+    _, sizes, directions = np.linalg.svd(
+        np.nan_to_num(slopes).reshape(len(slopes), -1), full_matrices=False
+    )
+    half = np.random.default_rng(0).standard_normal(
+        (max(_LINEAR_DRAWS // 2, len(sizes)), len(sizes))
+    )
+    half = np.linalg.qr(half)[0] * sizes * np.sqrt(len(half) - 0.5) @ directions
+    draws = at(np.vstack([half, -half]).reshape(-1, *estimate.shape))
     return estimate, error * np.where(is_ratio, estimate, 1), at(-reach), at(reach), p_value, draws
 
 
