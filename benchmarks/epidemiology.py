@@ -1,4 +1,4 @@
-"""The estimands beyond R's, each against the plain call. A ratio of 0.33 is three times its cost."""
+"""Further estimands, each against the plain call. A ratio of 0.33 is three times its cost."""
 
 from functools import partial
 

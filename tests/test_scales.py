@@ -90,3 +90,22 @@ def test_effects_multiply(means, scale):
 def test_a_scale_that_the_outcome_lacks(outcome, scale, message):
     with pytest.raises(MediationError, match=message):
         mediate(M, outcome, treat="t", scale=scale, rng=1)
+
+
+@pytest.mark.parametrize("method", ["quasi-bayes", "bootstrap"])
+def test_a_rare_outcome_keeps_its_means_in_range(method):
+    for seed in range(8):
+        data = simulate(1000, seed)
+        noise = np.random.default_rng(seed + 100).logistic(size=1000)
+        data["rare"] = 1 * (-6.5 + 0.3 * data.t + 0.5 * data.m + 2 * data.x + noise > 0)
+        fits = smf.ols("m ~ t", data).fit(), smf.logit("rare ~ t + m + x", data).fit(disp=0)
+        assert mediate(*fits, treat="t", scale="odds_ratio", method=method, rng=1).d0_ci[0] > 0.5
+
+
+def test_sampling_the_rows_does_not_widen_a_ratio_that_all_rows_share():
+    outcome = smf.poisson("yc ~ t + m + x", DATA).fit(disp=0)
+    results = [
+        mediate(M, outcome, treat="t", scale="ratio", target=t, rng=1)
+        for t in ("population", "sample")
+    ]
+    np.testing.assert_allclose(results[0].z0_sims, results[1].z0_sims, rtol=1e-6)

@@ -146,3 +146,18 @@ def test_fifty_mediators():
     outcome = smf.poisson("yc ~ t + " + " + ".join(f"m{k}" for k in range(50)), data).fit(disp=0)
     result = mediate(fit_mediators(kinds, data), outcome, treat="t", sims=100, rng=1)
     assert abs(result.tau_coef - data.groupby("t").yc.mean().diff()[1]) < result.tau_sims.std()
+
+
+@pytest.mark.parametrize("form", ["exposure", "stored"])
+def test_a_mediator_hidden_in_anothers_model_is_refused(form):
+    data = DATA.assign(size=np.exp(DATA.m0 / 3), logged=DATA.m0 / 3)
+    hidden = {"exposure": ("yc ~ t", {"exposure": data["size"]}), "stored": ("yc ~ t + logged", {})}
+    second = smf.poisson(hidden[form][0], data, **hidden[form][1]).fit(disp=0)
+    with pytest.raises(MediationError, match=r"model_m\[1\].* was computed from 'size'"):
+        mediate([ols("np.log(size) ~ t", data), second], ols("y ~ t + size + yc", data), treat="t")
+
+
+def test_a_correlation_of_two_rare_events_gets_a_note():
+    data = DATA.assign(a=1 * (DATA.index % 20 == 0), b=1 * (DATA.index % 20 == 1))
+    fits = [smf.logit(f"{name} ~ t", data).fit(disp=0) for name in "ab"]
+    assert "poorly determined" in str(mediate(fits, ols("y ~ t + a + b", data), treat="t"))

@@ -294,3 +294,26 @@ def test_the_vignette(tmp_path, monkeypatch, capsys):
     plt.close("all")
     assert "coverage" in capsys.readouterr().out
     assert (tmp_path / "two_part.png").exists()
+
+
+@pytest.mark.parametrize("terms", ["off + logpos(m)", "C(off) + logpos(m)", "positive(m) + logged"])
+def test_a_stored_indicator_or_log_is_refused(terms):
+    rows = DATA.assign(off=DATA.m > 0, logged=logpos(DATA.m))
+    with pytest.raises(MediationError, match="was computed from 'm'"):
+        mediate(two_part("m ~ t", rows), smf.ols(f"z ~ t + {terms}", rows).fit(), treat="t")
+
+
+def test_a_stored_threshold_of_a_count_is_refused():
+    rows = DATA.assign(m=np.round(DATA.m), many=lambda d: 1 * (d.m > 2))
+    with pytest.raises(MediationError, match="was computed from 'm'"):
+        mediate(
+            smf.poisson("m ~ t", rows).fit(disp=0),
+            smf.ols("z ~ t + m + many", rows).fit(),
+            treat="t",
+        )
+
+
+def test_a_normal_amount_refuses_an_indicator_inside_another_factor():
+    model_y = smf.ols("z ~ t + m + I(m > 0) + I((m > 0) * t)", DATA).fit()
+    with pytest.raises(MediationError, match="factor of its own"):
+        mediate(two_part("m ~ t", DATA, dist="normal"), model_y, treat="t")

@@ -16,6 +16,7 @@ from pymediate.models.covariance import join_roots
 from pymediate.sampling import Sample
 
 _COLLINEAR = 0.99999
+_FEWEST_EXPECTED = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,19 @@ class Dependence:
     matrix: Array
     copula: Copula | None = None
     is_free: Array | bool = True
+
+    def notes(self, problem: Problem, sample: Sample) -> list[str]:
+        """Say so if a strong correlation rests on a few rows, as between two rare events."""
+        notes = []
+        for j, k in zip(*np.nonzero(np.triu(np.abs(self.matrix) > 0.7, 1)), strict=True):
+            first, second = (problem.model_at(i).observed for i in (j, k))
+            shares = [sample.repeats @ (x != np.median(x)) / sample.size for x in (first, second)]
+            if sample.size * np.prod(shares) < _FEWEST_EXPECTED:
+                notes.append(
+                    f"The correlation of {problem.names[j]} and {problem.names[k]} is poorly "
+                    "determined: both are so rare that chance would give hardly a row with both."
+                )
+        return notes
 
     def of_columns(self, problem: Problem) -> Array:
         """Return the correlations with their signs for the columns, which a model may reverse."""

@@ -207,6 +207,7 @@ def mediate(
         _notes=(
             *setup.arms.notes,
             *setup.uncertainty.notes,
+            *setup.dependence.notes(problem, sample),
             *(note for model in problem.models for note in model.notes),
         ),
     )

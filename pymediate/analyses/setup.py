@@ -248,9 +248,9 @@ def _check_terms(
         check_no_stored_products(model.design, model.offset, [*names, *fixed])
     treatments = pd.factorize(outcome.design.data[fixed[0]])[0]
     for name, model in zip(names, mediators, strict=True):
-        baseline = {*model.design.data, *names}
-        for reader in (r for r in (*mediators, outcome) if name in r.design.data):
+        baseline, column = {*model.design.data, *names}, outcome.design.data[name]
+        for reader in (other for other in (*mediators, outcome) if other is not model):
             own_offset = reader.offset * (not np.array_equal(reader.offset, model.offset))
-            check_no_stored_transform(reader.design, own_offset, name, baseline)
+            check_no_stored_transform(reader.design, own_offset, name, column, baseline, treatments)
         if sample.clusters is not None and is_within(sample.clusters, treatments):
             check_no_stored_group_mean(outcome.design, name, sample.clusters, baseline)

@@ -14,6 +14,7 @@ from pymediate.design.scales import Listed, Scale, find_scale
 from pymediate.engine.effects import JOINT
 from pymediate.errors import ArgumentError, ModelError, listing, suggestion
 from pymediate.models.base import Model
+from pymediate.models.laws import Atom
 
 
 def find_name(argument: str, given: object, names: Collection[str], among: str) -> str:
@@ -137,6 +138,7 @@ def mediator_scale(
                 f"model_y treats the mediator as categories, in {coded[0]}, but model_m makes it "
                 "continuous. Use a binomial, ordered or nominal model_m, or enter it as a number."
             )
+        _check_no_hidden_indicator(name, mediator, outcome)
         return mediator.scale or find_scale(formula.response.take(rows), name, mediator.observed)
     scale = Listed(column[np.unique(mediator.observed, return_index=True)[1]])
     at_own_value = outcome.design.moving_at(name, {name: scale.column(mediator.observed)})
@@ -146,3 +148,22 @@ def mediator_scale(
             f"of {name!r} than its class. Use the same categorical mediator in both models."
         )
     return scale
+
+
+def _check_no_hidden_indicator(name: str, mediator: Model, reader: Model) -> None:
+    """A normal amount strays past its limit, where only a lone indicator is kept at "off it"."""
+    if not (
+        isinstance(mediator.law, Atom) and mediator.law.rest.support == "real" and mediator.scale
+    ):
+        return
+    near, is_off = 1e-7 * mediator.observed.max(), mediator.observed > 0
+    sides = [{name: mediator.scale.column(np.array([side]))} for side in (-near, near)]
+    for factor in reader.design.factors_of(name):
+        if factor.variables != {name} or np.ptp(factor.fitted[is_off], 0).any():
+            past, within = (reader.design.evaluate(factor, side) for side in sides)
+            if not np.allclose(past, within, rtol=0, atol=1e-4 * np.ptp(factor.fitted)):
+                raise ModelError(
+                    f"The term {factor.code} jumps or ends at the limit of {name!r}, which a "
+                    "normal amount can stray past. Write positive() as a factor of its own, as in "
+                    'positive(m):t, or use dist="lognormal" or "gamma".'
+                )

@@ -48,24 +48,47 @@ def check_no_stored_products(design: Design, offset: Array, names: Collection[st
 
 
 def check_no_stored_transform(
-    design: Design, offset: Array, name: str, baseline: Collection[str]
+    design: Design,
+    offset: Array,
+    name: str,
+    values: Any,
+    baseline: Collection[str],
+    treatments: Array,
 ) -> None:
-    """Raise if a covariate outside `baseline` is a monotone function, or bins, of `name`."""
-    variable = _as_numbers(design.data[name])
-    if variable is None:
+    """Raise if a covariate outside `baseline` is a monotone function, or bins, of `name`.
+
+    It need be so only off a floor or a ceiling where the `values` of that variable pile up.
+    """
+    covariates = list(_covariates(design, offset, {name, *baseline}, categorical=True))
+    if (variable := _as_numbers(values)) is None or not covariates:
         return
-    order = None
-    for code, column in _covariates(design, offset, {name, *baseline}, categorical=True):
-        order = np.argsort(variable) if order is None else order
-        is_labels = column.dtype.kind == "i"
-        if not _keeps_order(column[order[:: max(len(order) // _PROBE_ROWS, 1)]], is_labels):
-            continue
-        values, is_new = column[order], np.diff(variable[order], prepend=-np.inf) > 0
-        if _keeps_order(values, is_labels) and not np.diff(values)[~is_new[1:]].any():
-            _, ties = np.unique(values[is_new], return_counts=True)
-            orders = special.gammaln(len(ties) + 1) * is_labels + special.gammaln(ties + 1).sum()
-            if orders - special.gammaln(ties.sum() + 1) < _LOG_CHANCE:
+    order = np.argsort(variable)
+    is_new = np.diff(variable[order], prepend=-np.inf) > 0
+    ranks = np.cumsum(is_new) - 1
+    # Tied rows that share their treatment may be one group, and so one piece of evidence.
+    counted = is_new if is_within(ranks, treatments[order]) else np.ones(len(order), dtype=bool)
+    stretches = [
+        slice(None),
+        slice(int((ranks == 0).sum()), None),
+        slice(int((ranks < ranks[-1]).sum())),
+    ]
+    for code, column in covariates:
+        for at in stretches:
+            if _follows(column, order[at], is_new[at], counted[at]):
                 _refuse(design, code, name)
+
+
+def _follows(column: Array, order: Array, is_new: Array, counted: Array) -> bool:
+    """Whether a column keeps an order, and its ties, beyond what chance would allow."""
+    is_labels = column.dtype.kind == "i"
+    if not _keeps_order(column[order[:: max(len(order) // _PROBE_ROWS, 1)]], is_labels):
+        return False
+    values = column[order]
+    if not _keeps_order(values, is_labels) or np.diff(values)[~is_new[1:]].any():
+        return False
+    _, ties = np.unique(values[counted], return_counts=True)
+    orders = special.gammaln(len(ties) + 1) * is_labels + special.gammaln(ties + 1).sum()
+    return bool(orders - special.gammaln(ties.sum() + 1) < _LOG_CHANCE)
 
 
 def check_no_stored_group_mean(

@@ -18,6 +18,8 @@ from pymediate.errors import EstimationError
 _TOLERANCE = 0.004
 # For the noisiest contrast, in the difference of two noisy means. A typical one has far less.
 _NOISE_TOLERANCE = 0.02
+# Where more points would be slow, noise may reach what 1000 draws leave in a limit anyway.
+_SLOW_NS_PER_ROW, _SLOW_ALLOWANCE = 600, 3
 _ROUGH = 0.1
 _TYPICAL_DRAWS = 12
 _OUTLYING_RANKS = (0.8, 0.88, 0.93, 0.96, 0.98)
@@ -31,9 +33,13 @@ _PRECISIONS: tuple[type[np.floating], ...] = (np.float64, np.float32)
 
 
 def contrasts(means: Array) -> Array:
-    """Turn means[..., output, scenario] into differences from each of the first four scenarios."""
+    """Turn means[..., output, scenario] into the differences that effects are made of.
+
+    They are those among the first four scenarios, and of each other one with the two of its arm.
+    """
     first, second = np.triu_indices(4, 1, means.shape[-1])
-    return (means[..., first] - means[..., second]).reshape(*means.shape[:-2], -1)
+    is_used = (second < 4) | (first // 2 == second % 2)
+    return (means[..., first[is_used]] - means[..., second[is_used]]).reshape(*means.shape[:-2], -1)
 
 
 def pilot_draws(fitted: Array, draws: Array) -> Array:
@@ -54,7 +60,11 @@ def departure_error(approximate: Array, reference: Array, rung: Rung, forgiven: 
     It is the worst draw's, or for noise the root mean square, less some `forgiven` draws.
     """
     errors = contrasts((approximate[1:] - approximate[0]) - (reference[1:] - reference[0]))
-    errors = np.nan_to_num(np.abs(errors) / _spread(reference), nan=np.inf, posinf=np.inf)
+    spread = _spread(reference)
+    if rung.is_random:
+        # An effect whose own error nearly cancels, as a middle category's, keeps the others' noise.
+        spread = np.maximum(spread, np.median(spread) / 10)
+    errors = np.nan_to_num(np.abs(errors) / spread, nan=np.inf, posinf=np.inf)
     errors = errors[np.argsort(errors.max(axis=1))[: max(len(errors) - forgiven, 1)]]
     if rung.is_random:
         return float(np.sqrt(np.mean(errors**2, axis=0)).max()) / _NOISE_TOLERANCE
@@ -126,7 +136,9 @@ def choose_for_draws(
         reference = means(more, is_single)
         # Draws with an infinite mean never settle. The stability check decides if they matter.
         forgiven = len(pilot) // 3 if rung.can_explode and nodes >= _FAR_REACHING else 0
-        if departure_error(means(nodes, is_single), reference, rung, forgiven) < slack:
+        is_slow = rung.is_random and integrands(nodes).cost > _SLOW_NS_PER_ROW * len(probe.index)
+        limit = slack * (_SLOW_ALLOWANCE if is_slow else 1)
+        if departure_error(means(nodes, is_single), reference, rung, forgiven) < limit:
             return DrawAccuracy(nodes, more, precision, pilot, draws, reference)
     raise unsettled("for many of the draws")
 
@@ -140,6 +152,7 @@ def choose_for_estimate(
         return ladder[0]
     if rung.is_random:
         # The finer of two means has much less noise than their difference.
+        standard_errors = np.maximum(standard_errors, np.median(standard_errors) / 10)
         standard_errors = standard_errors * _NOISE_TOLERANCE / _TOLERANCE
 
     def estimate(integrand: Integrand) -> Array:

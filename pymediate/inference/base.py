@@ -63,6 +63,8 @@ class Draws:
         The means with each unit left out, if they were asked for.
     jackknife_weights
         How many of the sample's units each of those stands for.
+    row_error
+        The part of `draws` that is the error of having sampled the rows.
     root
         For the delta method, the means' change for each of some independent standard normals.
     """
@@ -72,4 +74,5 @@ class Draws:
     n_failed: int = 0
     jackknife: Array | None = None
     jackknife_weights: Array | None = None
+    row_error: Array | None = None
     root: Array | None = None

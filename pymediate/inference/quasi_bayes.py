@@ -32,11 +32,11 @@ def quasi_bayes(
             "determined or a term grows too fast beyond the data. Simplify the models."
         )
     plan.verify(draws, means)
-    if population is not None:
-        normals = rng.standard_normal((sims, plan.estimate.size))
-        error = row_sampling_error(plan.by_row, plan.estimate, population, normals)
-        means += error.reshape(means.shape)
-    return Draws(plan.estimate, means)
+    if population is None:
+        return Draws(plan.estimate, means)
+    normals = rng.standard_normal((sims, plan.estimate.size))
+    error = row_sampling_error(plan.by_row, plan.estimate, population, normals).reshape(means.shape)
+    return Draws(plan.estimate, means + error, row_error=error)
 
 
 def group_sampling_error(means: Array, shares: Array, rng: np.random.Generator) -> Array:

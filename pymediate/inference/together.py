@@ -49,5 +49,6 @@ def as_scenarios(means: Draws, count: int) -> Draws:
         estimate=moved(means.estimate),
         draws=moved(means.draws),
         jackknife=None if means.jackknife is None else moved(means.jackknife),
+        row_error=None if means.row_error is None else moved(means.row_error),
         root=None if means.root is None else moved(means.root),
     )

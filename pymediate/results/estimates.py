@@ -15,6 +15,8 @@ from pymediate.inference import intervals
 from pymediate.inference.base import Draws
 
 _LINEAR_DRAWS = 2000
+# As a share of the largest mean: how far integration may take a draw out of its range.
+_ROUNDING = 1e-4
 NUMBERS = ("estimate", "std_error", "conf_low", "conf_high", "p_value")
 
 C = TypeVar("C", bound=Contrasts)
@@ -53,12 +55,12 @@ class Estimates(Generic[C]):
     @classmethod
     def of(cls, means: Draws, effects: C, level: float, *, is_plug_in: bool) -> "Estimates[C]":
         """Summarize the draws, with BCa intervals if they come with a jackknife."""
-        _check_range(np.append(means.draws, means.estimate), effects.scale)
+        drawn = _within_range(means, effects.scale)
         if means.root is not None:
             return cls(
                 effects, *_linearized(means.estimate, means.root, effects, level), False, means
             )
-        draws = effects(means.draws)
+        draws = effects(drawn)
         estimate, std_error = effects(means.estimate), draws.std(axis=0, ddof=1)
         ordered = np.sort(draws, axis=0)
         is_wild = bool(intervals.has_wild_tails(ordered[..., ~effects.is_proportion]).any())
@@ -77,16 +79,25 @@ class Estimates(Generic[C]):
         return cls(effects, estimate, std_error, low, high, p_value, draws, is_wild, means)
 
 
-def _check_range(means: Array, scale: str) -> None:
-    """Raise if some counterfactual mean lies where its ratio or odds ratio is undefined."""
-    low, high = means.min(), means.max()
-    if scale != "difference" and (low <= 0 or (scale == "odds_ratio" and high >= 1)):
-        allowed = "between 0 and 1" if scale == "odds_ratio" else "above 0"
+def _within_range(means: Draws, scale: str) -> Array:
+    """Return the draws with the rows' error added on the scale's own terms, so that it fits."""
+    if scale == "difference":
+        return means.draws
+    error = 0 if means.row_error is None else means.row_error
+    draws, top = means.draws - error, 1 if scale == "odds_ratio" else np.inf
+    low, high = min(draws.min(), means.estimate.min()), max(draws.max(), means.estimate.max())
+    rounding = _ROUNDING * np.abs(means.estimate).max()
+    if low <= -rounding or high >= top + rounding or not (means.estimate > 0).all():
+        allowed = "between 0 and 1" if top == 1 else "above 0"
         raise EstimationError(
             f"The {scale.replace('_', ' ')} needs means {allowed}, "
             f"and those of model_y run from {low:.3g} to {high:.3g} over the draws. Fit it with a "
             'link that keeps them there, or use scale="difference".'
         )
+    draws = draws.clip(1e-6 * rounding, top - 1e-6 * rounding)
+    if scale != "odds_ratio":
+        return draws * np.exp(error / means.estimate)
+    return special.expit(special.logit(draws) + error / (means.estimate * (1 - means.estimate)))
 
 
 def _linearized(

@@ -1,5 +1,7 @@
 """What readers call the rows of a tidy table."""
 
+from typing import Any
+
 import pandas as pd
 
 EFFECT_NAMES = {
@@ -25,14 +27,14 @@ def row_names(table: pd.DataFrame) -> list[str]:
     """Name each row by its effect, and by whatever else tells it from the others."""
     has_arms = "arm" in table and table["arm"].nunique() > 1
 
-    def name(row: dict[object, object]) -> str:
+    def name(row: dict[Any, Any]) -> str:
         effect = str(row.get("effect", ""))
         shared = effect in ("ade", "total")
         words = [EFFECT_NAMES.get(effect, effect)] * bool(effect)
         words += [
             str(row[key])
             for key in _QUALIFIERS
-            if pd.notna(row.get(key)) and not (shared and row[key] == "joint")  # type: ignore[call-overload]
+            if pd.notna(row.get(key)) and not (shared and row[key] == "joint")
         ]
         arm = f" ({row['arm']})" if has_arms and effect != "total" else ""
         value = row.get("value")

@@ -1,6 +1,6 @@
 """A chain of straight lines, along which means and normal errors pass in closed form."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -22,41 +22,68 @@ class LinearChain(NormalErrors):
 
     lines: list[dict[int, Line]]
 
+    @property
+    def sums_rows_first(self) -> bool:
+        slopes = (own for lines in self.lines for line in lines.values() for own in line.slopes)
+        is_linear = all(isinstance(p.link, Identity) and not p.varying for p in self._predictors)
+        return is_linear and all(own.shape[1] == 1 for own in slopes)
+
+    @property
+    def cost(self) -> float:
+        return 1e3 if self.sums_rows_first else 8.0 * self.n_rows * len(self.scenarios)
+
     def values(self, params: Array) -> Iterator[Array]:
-        predictors, link = (*self.mediators, self.outcome), self.outcome.link_at(params)
-        base = cache(lambda j, arm: predictors[j].at(params, arm))
+        return self._means(params, lambda j, arm: self._predictors[j].at(params, arm))
+
+    def total(self, params: Array, weights: Array) -> Array:
+        if not self.sums_rows_first:
+            return super().total(params, weights)
+        sums = np.atleast_2d(weights).sum(axis=1, keepdims=True)
+        shares = weights / np.where(sums > 0, sums, 1)
+
+        def averaged(j: int, arm: int) -> Array:
+            own = self._predictors[j]
+            eta = (own.coefficients(params) * (shares @ own.matrices[arm])).sum(axis=1)
+            return (eta if own.offset is None else eta + shares @ own.offset)[:, None]
+
+        return np.stack([means * sums for means in self._means(params, averaged)], axis=-1)
+
+    @property
+    def _predictors(self) -> tuple[Predictor, ...]:
+        return (*self.mediators, self.outcome)
+
+    def _means(self, params: Array, linear: Callable[[int, int], Array]) -> Iterator[Array]:
+        """`linear` gives a model's linear predictor in an arm, at the centers of its lines."""
+        predictors, base = self._predictors, cache(linear)
         slope = cache(lambda j, k, arm: self.lines[j][k].slope(predictors[j], params, arm))
 
         @cache
-        def center(arms: tuple[int, ...]) -> Array:
-            """The last model's mean, or for the outcome its linear predictor's."""
+        def mean(arms: tuple[int, ...]) -> Array:
+            """That of the last of the models that `arms` govern."""
             j, arm = len(arms) - 1, arms[-1]
-            lines = self.lines[j].items()
-            moves = (slope(j, k, arm) * (center(arms[: k + 1]) - line.center) for k, line in lines)
+            link, lines = predictors[j].link_at(params), self.lines[j].items()
+            moves = (slope(j, k, arm) * (mean(arms[: k + 1]) - line.center) for k, line in lines)
             eta = sum(moves, base(j, arm))
-            return eta if j == len(self.mediators) else predictors[j].link_at(params).mean(eta)
-
-        for t, governing in self.scenarios:
-            arms = (*governing, t)
-            if isinstance(link, Identity):
-                yield center(arms)
-                continue
-            # How far each mediator's error moves the outcome's linear predictor, by all routes.
+            if isinstance(link, Identity) or not lines:
+                return link.mean(eta)
+            # How far each mediator's error moves this linear predictor, by all routes.
             reach = [
-                np.full((len(params), 1), j == len(governing), self.precision)
-                for j in range(len(arms))
+                np.full((len(params), 1), k == j, self.precision) for k in range(len(predictors))
             ]
-            for j in reversed(range(len(arms))):
-                for k in self.lines[j]:
-                    reach[k] = reach[k] + reach[j] * slope(j, k, arms[j])
-            yield link.normal_mean(center(arms), self.spread(params, reach[:-1]), self.nodes)
+            for later in reversed(range(j + 1)):
+                for k in self.lines[later]:
+                    reach[k] = reach[k] + reach[later] * slope(later, k, arms[later])
+            reach[j] = 0 * reach[j]
+            return link.normal_mean(eta, self.spread(params, reach[:-1]), self.nodes)
+
+        return (mean((*governing, t)) for t, governing in self.scenarios)
 
 
 def linear_chain_rung(problem: Problem) -> Rung | None:
     """Return the closed form, if it applies."""
-    size, link = len(problem.mediators), problem.outcome.link
+    size = len(problem.mediators)
     paths = [Path.of(problem, k, j) for k in range(size) for j in problem.readers(k)]
-    if not all(_passes_on(problem, j) for j in range(size + 1)):
+    if not _passes_on(problem, paths):
         return None
     ends = [straight_between(path) for path in paths]
     if None in ends:
@@ -81,18 +108,21 @@ def linear_chain_rung(problem: Problem) -> Rung | None:
             nodes=nodes,
         )
 
-    return Rung(prepare, (1,) if link.is_closed_form else NORMAL_LADDER, problem.has_pole)
+    is_exact = all(path.outcome.link.is_closed_form for path in paths)
+    return Rung(prepare, (1,) if is_exact else NORMAL_LADDER, problem.has_pole)
 
 
-def _passes_on(problem: Problem, j: int) -> bool:
-    """Whether a model passes on a mean or, for a curved outcome, a normal distribution."""
-    model = problem.model_at(j)
-    if model.n_indices or model.design.joins(problem.names):
+def _passes_on(problem: Problem, paths: list[Path]) -> bool:
+    """Whether each model needs only its mediators' means, or else finds them normal."""
+    models = [problem.model_at(j) for j in range(len(problem.mediators) + 1)]
+    if any(model.n_indices or model.design.joins(problem.names) for model in models):
         return False
-    if j == len(problem.mediators):
-        return True
-    if not (isinstance(model.link, Identity) or model.design.data.keys().isdisjoint(problem.names)):
-        return False
-    if isinstance(problem.outcome.link, Identity):
-        return model.law.support != "finite"
-    return model.law.support == "real"
+    readers, must_be_normal = {path.reader for path in paths}, set[int]()
+    for path in reversed(paths):
+        if path.reader in must_be_normal or not isinstance(path.outcome.link, Identity):
+            must_be_normal.add(path.index)
+    return all(model.law.support != "finite" for model in models[:-1]) and all(
+        models[k].law.support == "real"
+        and (isinstance(models[k].link, Identity) or k not in readers)
+        for k in must_be_normal
+    )

@@ -32,6 +32,8 @@ class NormalErrors(Integrand):
         """Return the standard deviation, as [draw, row or 1], given its slope in each error."""
         loadings = [
             slope * np.sqrt(law.dispersion(mediator.extras(params)))
+            if law.support == "real"
+            else 0 * slope
             for slope, law, mediator in zip(slopes, self.laws, self.mediators, strict=True)
         ]
         stacked = np.stack(np.broadcast_arrays(*loadings), axis=1)

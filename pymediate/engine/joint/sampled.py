@@ -2,7 +2,7 @@
 
 A mean over points that jump between nodes would be rough. So each scenario is reached by moving
 one mediator at a time to its other arm, and that difference is summed exactly over the mediator's
-nodes, given the other scores. The arms share the points.
+nodes, given the other scores. A lone stepped mediator is summed over in every scenario.
 """
 
 from collections.abc import Hashable, Iterator
@@ -127,26 +127,30 @@ class _Walk:
         self._draws, self._products = draws, draws.integrand.products
         mapped = draws.maps @ normals.reshape(len(normals), -1)
         scores, self._given_others = mapped.reshape(2, -1, len(normals), 1, *normals.shape[1:])
-        self._values = [
-            [
+        self._values = {
+            k: [
                 place + draws.deviations[k] * scores[:, k]
                 if k in draws.deviations
                 else (scores[:, k] > place).sum(axis=1, keepdims=True)
                 for place in places
             ]
             for k, places in enumerate(draws.places)
-        ]
+        }
         self._etas: dict[Scenario, Array] = {}
         self._totals: dict[Scenario, Array] = {}
         self._plain_totals: dict[Scenario, Array] = {}
         self._sums: dict[Hashable, Array] = {}
+        self._alongs: dict[Hashable, tuple[Array, Array]] = {}
+        self._chances: dict[Hashable, Array] = {}
         self._shifts: dict[int, Array] = {}
 
     def total(self, scenario: Scenario) -> Array:
         """Return the sum over the points, as [draw, row]."""
         if scenario not in self._totals:
             t, arms = scenario
-            if (step := _last_step(scenario)) is not None:
+            if len(stepped := self._values.keys() - self._draws.deviations.keys()) == 1:
+                total = self._summed(scenario, *stepped)
+            elif (step := _last_step(scenario)) is not None:
                 total = self.total(step[0]) + self._difference(*step, scenario)
             elif t == 0:
                 total = self._plain_total(scenario)
@@ -161,20 +165,32 @@ class _Walk:
     def _difference(self, before: Scenario, k: int, after: Scenario) -> Array:
         if k in self._draws.deviations:
             return self._plain_total(after) - self._plain_total(before)
-        rest = self._eta(before) - self._part(before, k)
-        means = self._means(rest, self._part(before, k, at_nodes=True))
-        moved = np.einsum("dcji,...dcji->...di", self._shift(k), np.diff(means, axis=-3))
+        if k not in self._shifts:
+            self._shifts[k] = self._passing(k, 1) - self._passing(k, 0)
+        moved = np.einsum("dcji,...dcji->...di", self._shifts[k], self._along(before, k)[1])
         return moved if after.mediator_arms[k] else -moved
 
-    def _shift(self, k: int) -> Array:
-        """Return how much likelier the treated arm is to pass each threshold, given the others."""
-        if k not in self._shifts:
-            sharpness, center = self._draws.sharpness[:, k], self._given_others[:, k]
-            control, treated = (
-                _centered_ndtr(center - sharpness * p) for p in self._draws.places[k]
-            )
-            self._shifts[k] = np.subtract(treated, control, out=treated)
-        return self._shifts[k]
+    def _summed(self, scenario: Scenario, k: int) -> Array:
+        """Sum over the only stepped mediator, which leaves nothing that jumps."""
+        t, arms = scenario
+        middle, rises = self._along(Scenario(t, (*arms[:k], t, *arms[k + 1 :])), k)
+        return middle + np.einsum("dcji,...dcji->...di", self._passing(k, arms[k]), rises)
+
+    def _along(self, scenario: Scenario, k: int) -> tuple[Array, Array]:
+        """Return the summed middle of the first and last nodes' means, and each step's rise."""
+        if (scenario, k) not in self._alongs:
+            rest = self._eta(scenario) - self._part(scenario, k)
+            means = self._means(rest, self._part(scenario, k, at_nodes=True))
+            middle = (means[..., 0, :, :] + means[..., -1, :, :]).sum(axis=-2) / 2
+            self._alongs[scenario, k] = middle, np.diff(means, axis=-3)
+        return self._alongs[scenario, k]
+
+    def _passing(self, k: int, arm: int) -> Array:
+        """Return the chance of passing each threshold given the other scores, less a half."""
+        if (k, arm) not in self._chances:
+            thresholds = self._draws.sharpness[:, k] * self._draws.places[k][arm]
+            self._chances[k, arm] = _centered_ndtr(self._given_others[:, k] - thresholds)
+        return self._chances[k, arm]
 
     def _plain_total(self, scenario: Scenario) -> Array:
         if scenario not in self._plain_totals:
