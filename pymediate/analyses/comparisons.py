@@ -28,8 +28,8 @@ from pymediate.results.comparisons import Comparison
 from pymediate.results.estimates import NUMBERS, Estimates, label_rows
 from pymediate.results.mediation import MediationResult
 
-# In standard errors of the effects: a difference that stays below this is rounding error.
-_ROUNDING = 1e-4
+# In standard errors of the effects: the most that rounding does in single and double precision.
+_SINGLE, _DOUBLE = 1e-2, 1e-8
 _MODERATED = ("acme", "ade", "total")
 
 # Estimates[output, effect], and their draws.
@@ -215,9 +215,11 @@ def _compare(
     compare = np.subtract if x.scale == "difference" else np.divide
     estimate, draws = compare(first[0], second[0]), compare(first[1], second[1])
     # Effects that the models make equal differ by rounding, whose sign must not give a p-value.
-    spread = intervals.robust_spread(compare(first[1], first[0]))
-    size = np.abs(x._estimates.estimate[:, ~x._estimates.effects.is_proportion]).max()
-    is_equal = np.abs(draws - x._null).max(axis=0) <= _ROUNDING * spread + 1e-12 * size
+    # Unlike a small real difference, it often cancels altogether.
+    gaps, spread = np.abs(draws - x._null), intervals.robust_spread(compare(first[1], first[0]))
+    is_equal = (gaps.max(axis=0) <= _SINGLE * spread) & (
+        np.quantile(gaps, 0.1, axis=0) <= _DOUBLE * spread
+    )
     estimate, draws = (np.where(is_equal, x._null, values) for values in (estimate, draws))
     draws = draws.reshape(len(draws), -1)
     numbers = intervals.describe(draws, estimate.ravel(), x._null, level)

@@ -17,7 +17,7 @@ from pymediate.inference.quasi_bayes import row_sampling_error
 from pymediate.models.covariance import Covariance
 
 # Where an effect keeps its sign on the grid, its zero is sought as far as these.
-_BEYOND_GRID = (0.99, 0.9999)
+_BEYOND_GRID = (0.95, 0.99, 0.999)
 _DRAWS_AT_ONCE = 4096
 
 

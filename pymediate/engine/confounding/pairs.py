@@ -14,10 +14,12 @@ from pymediate.arrays import Array
 from pymediate.engine.confounding.latent import LatentError, truncated_moments
 from pymediate.engine.confounding.system import System
 
-_STEP = 1e-4
-_MOST_STEPS, _MOST_HALVINGS = 50, 30
+_STEP = 1e-3
+_MOST_STEPS, _MOST_HALVINGS = 30, 10
 # In squared standard errors.
-_CONVERGED = 1e-10
+_CONVERGED = 1e-8
+# Owen's formula is exact to 1e-16 at best, which leaves a smaller likelihood no digits to fit on.
+_LEAST_LIKELY = 1e-13
 
 
 class Moments(NamedTuple):
@@ -174,11 +176,14 @@ class BinaryOutcome(Pair):
             step = np.linalg.solve((matrix.T * mass * curvature) @ matrix, gradient)
             if step @ gradient < _CONVERGED:
                 params[index.block] = coefficients + step
-                return params
+                is_lost = system.mediator.is_binary and at.min() < np.log(_LEAST_LIKELY)
+                return params * np.nan if is_lost else params
             for _ in range(_MOST_HALVINGS):
                 if mass @ ((tried := logs(coefficients + step))[1] - at) > -1e-6:
                     break
                 step /= 2
+            else:
+                break
             coefficients, (below, at, above) = coefficients + step, tried
         return params * np.nan
 
