@@ -65,9 +65,11 @@ CASES = [
         ]
     ),
     Timing(
-        "test_modmed, framing, probit outcome",
-        partial(ours, pymediate.test_modmed, MODERATED, {"age": 20}, {"age": 60}, progress=False),
-        partial(in_r, "test.modmed(x, list(age = 20), list(age = 60), sims = 1000)", MODERATED),
+        "test_modmed, framing, probit outcome (200 draws)",
+        partial(
+            ours, pymediate.test_modmed, MODERATED, {"age": 20}, {"age": 60}, 200, progress=False
+        ),
+        partial(in_r, "test.modmed(x, list(age = 20), list(age = 60), sims = 200)", MODERATED),
     ),
     Timing("mediations, framing, four analyses (500 draws)", our_batch, r_batch),
     # R takes about a millisecond for these two, so they have no ratio to reach.

@@ -88,7 +88,12 @@ def mediations(
         raise ArgumentError(
             f"mediations has no argument {name!r}. {suggestion(name, sorted(allowed))}"
         )
-    settings = {"dropobs": True, "conf_level": conf_level, "sims": sims, "boot": boot} | others
+    settings: dict[str, Any] = {
+        "dropobs": True,
+        "conf_level": conf_level,
+        "sims": sims,
+        "boot": boot,
+    } | others
     generator, results = options.read_rng(rng), {}
     pairs = _pair_up(_read_datasets(datasets), _read_names("treatment", treatment))
     roles = _read_names("outcome", outcome), _read_names("mediators", mediators)

@@ -63,7 +63,9 @@ def pool(results: Results, conf_level: float | None = None) -> PooledResult:
     notes += _few_imputations(draws[..., ~first._estimates.effects.is_proportion], level)
     if len({member.sims for member in members}) > 1:
         notes.append(f"The results differ in sims, so only {size} draws of each were used.")
-    settings = {field.name: getattr(first, field.name) for field in fields(first)} | {
+    settings: dict[str, Any] = {
+        field.name: getattr(first, field.name) for field in fields(first)
+    } | {
         "_estimates": _pooled_estimates(members, np.concatenate(draws), level),
         "_groups": _pooled_groups(members, size, level),
         "_correlation": np.mean([member._correlation for member in members], axis=0),

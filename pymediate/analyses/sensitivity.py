@@ -25,6 +25,8 @@ from pymediate.results.sensitivity import SensitivityResult
 FINEST_STEP, COARSEST_STEP = 0.001, 0.5
 _LATENT = {"probit": NORMAL, "logit": LOGISTIC}
 _NS_PER_ROW = 2000
+# On fewer rows the time goes to the interpreter, which threads cannot share.
+_ROWS_FOR_THREADS = 3000
 
 
 def medsens(
@@ -98,7 +100,7 @@ def medsens(
             runner.map(
                 lambda block: np.array([curve.numbers(rho) for rho in grid[block]]),
                 chunks(len(grid), 1),
-                _NS_PER_ROW * len(system.shares),
+                _NS_PER_ROW * max(len(system.shares) - _ROWS_FOR_THREADS, 0),
                 "Refitting",
             )
         )

@@ -56,6 +56,7 @@ class SensitivityResult:
 
     R's fields `d0`, `d1`, `z0`, `z1`, `tau`, `nu0` and `nu1` are arrays that follow `rho`. Each
     has limits, as in `lower_d0` and `upper_d0`, and `ind_d0` says where those include no effect.
+    The proportions of two linear models have none.
 
     Attributes
     ----------

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import optimize, special
 
 from pymediate.arrays import Array, chunks
 from pymediate.engine.confounding import pairs
-from pymediate.engine.confounding.covariance import covariance_root
-from pymediate.engine.confounding.expansion import Expansion, means_by_row
+from pymediate.engine.confounding.covariance import Scores, covariance_root
+from pymediate.engine.confounding.expansion import Expansion, linear_gradients, means_by_row
 from pymediate.engine.effects import Effects
 from pymediate.inference import intervals
 from pymediate.inference.quasi_bayes import row_sampling_error
@@ -45,30 +45,50 @@ class Curve:
         if not np.isfinite(params).all():
             return np.full((5, len(effects.labels)), np.nan)
         by_row = means_by_row(pair, params, effects.scenarios)
-        means, root = system.shares @ by_row, covariance_root(pair, params, self.covariances)
-        expansion = Expansion.of(pair, params, root, means, effects.scenarios)
+        means = system.shares @ by_row
+        scores = Scores.of(pair, params, system.outcome, self.covariances[1])
+        root = covariance_root(self._mediator_scores, scores)
         of_rows = row_sampling_error(by_row, means, system.sample, np.eye(len(means)))
         of_rows *= self.population
-        draws = np.vstack(
-            [
-                expansion.draw(
-                    self.normals[block, len(means) :],
-                    self.normals[block, : len(means)] @ of_rows,
-                    is_probability=system.outcome.is_binary,
-                )
-                for block in chunks(len(self.normals), _DRAWS_AT_ONCE)
-            ]
-        )
-        estimate = effects(means)
-        numbers = intervals.describe(effects(draws), estimate, effects.null, self.level)
         if isinstance(pair, pairs.LinearPair) and effects.scale == "difference":
-            error = np.linalg.norm(effects(np.vstack([expansion.gradients.T, of_rows])), axis=0)
-            reach = special.ndtri((1 + self.level) / 2) * error
-            p_value = np.where(estimate == 0, 1, 2 * special.ndtr(-np.abs(estimate) / error))
-            normal = [estimate, error, estimate - reach, estimate + reach, p_value]
-            numbers = np.where(effects.is_proportion, numbers, normal)
+            gradients = linear_gradients(system, params, effects.scenarios)
+            return self._by_delta_method(means, np.vstack([(gradients @ root).T, of_rows]))
+        expansion = Expansion.of(pair, params, root, means, effects.scenarios)
+        draws = [
+            expansion.draw(
+                self.normals[block, len(means) :],
+                self.normals[block, : len(means)] @ of_rows,
+                is_probability=system.outcome.is_binary,
+            )
+            for block in chunks(len(self.normals), _DRAWS_AT_ONCE)
+        ]
+        numbers = intervals.describe(
+            effects(np.vstack(draws)), effects(means), effects.null, self.level
+        )
         # A ratio has no interval where some draw's mean is not positive.
         return np.where(np.isfinite(numbers).all(), numbers, np.nan)
+
+    @cached_property
+    def _mediator_scores(self) -> Scores:
+        """The mediator's own model is the same at every rho."""
+        pair = self.pair(0)
+        return Scores.of(pair, pair.fit(), pair.system.mediator, self.covariances[0])
+
+    def _by_delta_method(self, means: Array, errors: Array) -> Array:
+        """Return R's normal intervals, given independent errors[source, scenario] of the means.
+
+        Proportions are far from normal, and get none.
+        """
+        estimate, errors = np.split(self.effects(np.vstack([means, errors])), [1])
+        error = np.where(self.effects.is_proportion, np.nan, np.linalg.norm(errors, axis=0))
+        reach = special.ndtri((1 + self.level) / 2) * error
+        p_value = np.where(estimate == 0, 1, 2 * special.ndtr(-np.abs(estimate) / error))
+        return np.vstack([estimate, error, estimate - reach, estimate + reach, p_value])
+
+
+def _rho(tilt: float) -> float:
+    """Rounded, so that the grid's own points are recognised."""
+    return round(float(tilt / np.hypot(1, tilt)), 12)
 
 
 def zero_crossings(curve: Curve, grid: Array, estimates: Array) -> dict[str, float]:
@@ -89,8 +109,10 @@ def zero_crossings(curve: Curve, grid: Array, estimates: Array) -> dict[str, flo
                 at = min(spans, key=lambda at: abs(points[at] + points[at + 1]))
                 if not values[at : at + 2].any():
                     return 0.0
-                ends = points[at : at + 2]
-                return float(optimize.brentq(lambda rho: departures(rho)[k], *ends, xtol=1e-10))
+                # Effects are nearly straight in the tilt, where few steps find the root.
+                low, high = np.tan(np.arcsin(points[at : at + 2]))
+                tilt = optimize.brentq(lambda t: departures(_rho(t))[k], low, high, xtol=1e-9)
+                return _rho(tilt)
         return np.nan
 
     for k, label in enumerate(effects.labels):

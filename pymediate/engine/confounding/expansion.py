@@ -29,6 +29,16 @@ def means_by_row(pair: Pair, params: Array, scenarios: Sequence[Scenario]) -> Ar
     )
 
 
+def linear_gradients(system: System, params: Array, scenarios: Sequence[Scenario]) -> Array:
+    """Return the gradients[scenario, parameter] of the means of two linear models."""
+    gradients, shares = np.zeros((len(scenarios), len(params))), system.shares
+    for gradient, scenario in zip(gradients, scenarios, strict=True):
+        eta, _, base, slope = _indices(system, scenario)
+        gradient[eta.block] = (shares * slope.at(params)) @ eta.matrix
+        gradient[base.block] = shares @ base.matrix + (shares * eta.at(params)) @ slope.matrix
+    return gradients
+
+
 @dataclass(frozen=True)
 class Expansion:
     """Means[scenario], with their gradients and Hessians in independent standard normals."""

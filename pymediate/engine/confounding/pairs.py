@@ -95,12 +95,13 @@ class LinearPair(LinearOutcome):
         x_m, x_y = (part.eta.matrix for part in parts)
         e_m, e_y = (part.observed - part.eta.at(system.fitted) for part in parts)
         sizes = np.sqrt([mass @ e_m**2, mass @ e_y**2])
-        overlap = (x_m.T * mass) @ x_y
+        overlap = system.overlap
         pull_m, pull_y = (mass * e_y) @ x_m / sizes[1], (mass * e_m) @ x_y / sizes[0]
         inverse = np.linalg.inv(np.eye(len(overlap)) - rho**2 * overlap @ overlap.T)
+        by_ratio, fixed = -rho * inverse @ pull_m, -(rho**2) * inverse @ overlap @ pull_y
 
         def moves(ratio: float) -> tuple[Array, Array]:
-            move_m = -rho * inverse @ (pull_m / ratio + rho * overlap @ pull_y)
+            move_m = by_ratio / ratio + fixed
             return move_m, -rho * ratio * (pull_y - move_m @ overlap)
 
         def gap(ratio: float) -> float:

@@ -23,7 +23,7 @@ class Index:
 
     def at(self, params: Array) -> Array:
         """Return its values."""
-        return self.matrix @ params[self.block] + self.offset
+        return self.matrix.dot(params[self.block]) + self.offset
 
 
 class Equation(NamedTuple):
@@ -78,7 +78,7 @@ class System:
             slope, base = (stop - start) / (ends[1] - ends[0]), model_y.design.at(arms[arm])
             base[:, path.moving_columns] = start + slope * (center - ends[0])
             slope = slope @ outcome.basis[path.moving_columns]
-            slope = np.broadcast_to(slope, outcome.eta.matrix.shape)
+            slope = np.broadcast_to(slope, outcome.eta.matrix.shape).copy()
             lines.append(
                 (
                     replace(outcome.eta, matrix=base @ outcome.basis),
@@ -100,6 +100,11 @@ class System:
         """The rows' weights in an average."""
         return self.sample.mass / self.sample.mass.sum()
 
+    @cached_property
+    def overlap(self) -> Array:
+        """The inner products of the mediator's columns with the outcome's."""
+        return (self.mediator.eta.matrix.T * self.sample.mass) @ self.outcome.eta.matrix
+
     def values(self, params: Array) -> list[Array]:
         """Return the values of `indices`."""
         return [index.at(params) for index in self.indices]
@@ -111,7 +116,7 @@ def _equation(model: Model, sample: Sample, start: int, center: float) -> tuple[
     columns, _ = independent_columns(model.design)
     basis = np.zeros((matrix.shape[1], len(columns)))
     basis[columns] = np.linalg.inv(triangular_root(matrix[:, columns], mass))
-    whitened, linear = matrix @ basis, matrix @ model.params[: matrix.shape[1]]
+    whitened, linear = np.asfortranarray(matrix @ basis), matrix @ model.params[: matrix.shape[1]]
     params, middle = (mass * linear) @ whitened, start + len(columns)
     if not model.is_probability:
         squares = np.average((model.observed - linear - model.offset) ** 2, weights=mass)
