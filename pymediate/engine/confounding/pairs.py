@@ -14,10 +14,12 @@ from pymediate.arrays import Array
 from pymediate.engine.confounding.latent import LatentError, truncated_moments
 from pymediate.engine.confounding.system import System
 
-_STEP = 1e-4
-_MOST_STEPS, _MOST_HALVINGS = 50, 30
+_STEP = 1e-3
+_MOST_STEPS, _MOST_HALVINGS = 30, 10
 # In squared standard errors.
-_CONVERGED = 1e-10
+_CONVERGED = 1e-8
+# Owen's formula is exact to 1e-16 at best, which leaves a smaller likelihood no digits to fit on.
+_LEAST_LIKELY = 1e-13
 
 
 class Moments(NamedTuple):
@@ -93,12 +95,13 @@ class LinearPair(LinearOutcome):
         x_m, x_y = (part.eta.matrix for part in parts)
         e_m, e_y = (part.observed - part.eta.at(system.fitted) for part in parts)
         sizes = np.sqrt([mass @ e_m**2, mass @ e_y**2])
-        overlap = (x_m.T * mass) @ x_y
+        overlap = system.overlap
         pull_m, pull_y = (mass * e_y) @ x_m / sizes[1], (mass * e_m) @ x_y / sizes[0]
         inverse = np.linalg.inv(np.eye(len(overlap)) - rho**2 * overlap @ overlap.T)
+        by_ratio, fixed = -rho * inverse @ pull_m, -(rho**2) * inverse @ overlap @ pull_y
 
         def moves(ratio: float) -> tuple[Array, Array]:
-            move_m = -rho * inverse @ (pull_m / ratio + rho * overlap @ pull_y)
+            move_m = by_ratio / ratio + fixed
             return move_m, -rho * ratio * (pull_y - move_m @ overlap)
 
         def gap(ratio: float) -> float:
@@ -174,11 +177,14 @@ class BinaryOutcome(Pair):
             step = np.linalg.solve((matrix.T * mass * curvature) @ matrix, gradient)
             if step @ gradient < _CONVERGED:
                 params[index.block] = coefficients + step
-                return params
+                is_lost = system.mediator.is_binary and at.min() < np.log(_LEAST_LIKELY)
+                return params * np.nan if is_lost else params
             for _ in range(_MOST_HALVINGS):
                 if mass @ ((tried := logs(coefficients + step))[1] - at) > -1e-6:
                     break
                 step /= 2
+            else:
+                break
             coefficients, (below, at, above) = coefficients + step, tried
         return params * np.nan
 
