@@ -32,19 +32,20 @@ def bootstrap(
     population: bool,
     with_jackknife: bool,
     derived: Derived | None = None,
+    remedy: str = 'Merge sparse categories, simplify the models, or use method="quasi-bayes".',
 ) -> Draws:
     """Resample rows or clusters. For a `population`, average over the resampled rows too."""
     job = _Job(params, refitters, sample, population, runner, derived)
     resamples = Bootstrap(Units(sample), sims, int(rng.integers(2**63)))
     refits = job.refit(resamples, "Refitting")
-    _check_failures(refits.failures, sims)
+    check_failures(refits.failures, sims, remedy)
     plan = planner(refits.params[~refits.failed], population)
     means, is_determined = job.evaluate(plan.means, resamples, refits)
     undetermined = {
         "the effects were not determined, as a treatment level or a category that they depend "
         "on was missing or perfectly predicted": ~is_determined & ~refits.failed
     }
-    _check_failures(refits.failures | undetermined, sims)
+    check_failures(refits.failures | undetermined, sims, remedy)
     draws = means[is_determined]
     plan.verify(refits.params[is_determined], draws)
     if not with_jackknife:
@@ -143,11 +144,12 @@ class _Job:
         return _COUNTING_NS_PER_ROW * len(self.sample.repeats)
 
 
-def _check_failures(failures: Mapping[str, Array], sims: int) -> None:
+def check_failures(failures: Mapping[str, Array], sims: int, remedy: str) -> None:
+    """Raise if too many resamples failed. `failures` marks them for each cause."""
     n_failed = int(np.any(list(failures.values()), axis=0).sum())
     if n_failed > MOST_FAILED * sims:
         causes = "; ".join(f"in {f.sum()}, {cause}" for cause, f in failures.items() if f.any())
         raise EstimationError(
             f"{n_failed} of {sims} bootstrap resamples failed, which is more than a tenth: "
-            f'{causes}. Merge sparse categories, simplify the models, or use method="quasi-bayes".'
+            f"{causes}. {remedy}"
         )

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 from html import escape
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,9 @@ import pandas as pd
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 _WIDTH = 78
+
+# A header and rows of text. Each row starts with its label and ends with its stars.
+Cells: TypeAlias = list[list[str]]
 
 
 class Summary(str):
@@ -35,25 +39,49 @@ def summarize(
     notes: Sequence[str],
 ) -> Summary:
     """Lay out a table with the columns of `tidy()`, whose index holds the rows' labels."""
-    level, resolution = f"{100 * conf_level:g}% CI", min(2 / n_draws, 1.0)
+    cells = estimate_cells(table, conf_level, min(2 / n_draws, 1.0))
+    return lay_out(title, {subtitle: cells}, facts, notes)
+
+
+def estimate_cells(table: pd.DataFrame, conf_level: float, resolution: float = 1e-4) -> Cells:
+    """Format estimates and intervals, and p-values down to `resolution` if the table has them."""
+    level = f"{100 * conf_level:g}% CI"
     numbers = table[["estimate", "conf_low", "conf_high"]].to_numpy()
-    header = ["", "Estimate", f"{level} Lower", f"{level} Upper", "p-value", ""]
+    cells = [["", "Estimate", f"{level} Lower", f"{level} Upper"]]
+    cells += [
+        [str(label), *_format_row(values.tolist())]
+        for label, values in zip(table.index, numbers, strict=True)
+    ]
+    if "p_value" not in table:
+        return [[*row, ""] for row in cells]
+    tests = [[_format_p(p, resolution), _stars(p, resolution)] for p in table["p_value"]]
+    return [row + test for row, test in zip(cells, [["p-value", ""], *tests], strict=True)]
+
+
+def number_cells(table: pd.DataFrame) -> Cells:
+    """Format any table of numbers. A missing one shows as a dash."""
     rows = [
-        [str(label), *_format_row(values.tolist()), _format_p(p, resolution), _stars(p, resolution)]
-        for label, values, p in zip(table.index, numbers, table["p_value"], strict=True)
+        [str(label), *("-" if np.isnan(value) else f"{value:#.4g}" for value in values), ""]
+        for label, values in zip(table.index, table.to_numpy(float), strict=True)
     ]
-    legend = [_LEGEND] if any(row[-1] for row in rows) else []
+    return [["", *map(str, table.columns), ""], *rows]
+
+
+def lay_out(
+    title: str, tables: Mapping[str, Cells], facts: Mapping[str, str], notes: Sequence[str]
+) -> Summary:
+    """Lay out tables under their headings, and then the facts and the notes."""
+    sections, legend = [[title]], []
+    for heading, cells in tables.items():
+        has_stars = any(row[-1] for row in cells)
+        legend = [_LEGEND] if has_stars else legend
+        sections += [[heading], [*_aligned(cells), *["---", _LEGEND] * has_stars]]
     indent = max(map(len, facts)) + 2
-    sections = [
-        [title],
-        [subtitle],
-        [*_aligned([header, *rows]), *(["---", *legend] if legend else [])],
-        [f"{name + ':':<{indent}}{value}" for name, value in facts.items()],
-        *(textwrap.wrap(f"Note: {note}", _WIDTH) for note in notes),
-    ]
+    sections.append([f"{name + ':':<{indent}}{value}" for name, value in facts.items()])
+    sections += [textwrap.wrap(f"Note: {note}", _WIDTH) for note in notes]
     summary = Summary("\n\n".join("\n".join(lines) for lines in sections))
     footer = [*legend, *(f"{k}: {v}" for k, v in facts.items()), *(f"Note: {n}" for n in notes)]
-    summary.html = _html(title, subtitle, header, rows, footer)
+    summary.html = _html(title, tables, footer)
     return summary
 
 
@@ -70,7 +98,7 @@ def _format_row(values: Sequence[float]) -> list[str]:
 
 def _format_p(p: float, resolution: float) -> str:
     decimals = max(3, -int(np.floor(np.log10(resolution))))
-    if p == 0:
+    if p < resolution / 2:
         return f"<{np.ceil(round(resolution * 10**decimals, 6)) / 10**decimals:.{decimals}f}"
     return f"{p:.{decimals}f}"
 
@@ -89,9 +117,7 @@ def _aligned(rows: list[list[str]]) -> list[str]:
     ]
 
 
-def _html(
-    title: str, subtitle: str, header: list[str], rows: list[list[str]], footer: list[str]
-) -> str:
+def _html(title: str, tables: Mapping[str, Cells], footer: list[str]) -> str:
     def line(cells: list[str], tag: str) -> str:
         sides = ["left", *["right"] * (len(cells) - 2), "left"]
         return "<tr>{}</tr>".format(
@@ -101,11 +127,14 @@ def _html(
             )
         )
 
+    body = "<p>".join(
+        f"{escape(heading)}</p><table><thead>{line(header, 'th')}</thead>"
+        f"<tbody>{''.join(line(row, 'td') for row in rows)}</tbody></table>"
+        for heading, (header, *rows) in tables.items()
+    )
     # The classes stop a notebook from reading the dollar signs in a name as mathematics.
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><strong>{escape(title)}</strong><br>{escape(subtitle)}</p>"
-        f"<table><thead>{line(header, 'th')}</thead>"
-        f"<tbody>{''.join(line(row, 'td') for row in rows)}</tbody></table>"
+        f"<p><strong>{escape(title)}</strong><br>{body}"
         f"<p>{'<br>'.join(map(escape, footer))}</p></div>"
     )
