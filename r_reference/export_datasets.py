@@ -28,7 +28,7 @@ def main() -> None:
     for name in session.R["ls"](session.robjects.globalenv, pattern="^simulate_"):
         path = reference.FOLDER / "data" / f"{name.removeprefix('simulate_')}.csv"
         frame = session.from_r(session.R[name]())
-        frame.to_csv(path, index=False, lineterminator="\n", float_format="%.6g")
+        frame.to_csv(path, index=False, lineterminator="\n", float_format="%.9g")
 
 
 if __name__ == "__main__":

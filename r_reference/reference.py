@@ -68,6 +68,14 @@ class Reference:
         question = ["mediate", dataset, astuple(model_m), astuple(model_y), arguments]
         return self._answer(question, ask)
 
+    def on_data(self, function: str, dataset: str, *arguments) -> dict:
+        """Return the named vectors that an R function gives for a data set."""
+
+        def ask():
+            return session.R[function](_r_data(dataset), *arguments)
+
+        return self._answer([function, dataset, *arguments], ask)
+
     def bca_shares(self, estimate: float, draws, left_out, level: float) -> list[float]:
         """Return the shares of the draws at which `boot.ci` puts the BCa limits."""
 

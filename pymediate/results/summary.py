@@ -71,7 +71,7 @@ def lay_out(
     title: str, tables: Mapping[str, Cells], facts: Mapping[str, str], notes: Sequence[str]
 ) -> Summary:
     """Lay out tables under their headings, and then the facts and the notes."""
-    sections, legend = [[title]], []
+    sections, legend = [[title]], list[str]()
     for heading, cells in tables.items():
         has_stars = any(row[-1] for row in cells)
         legend = [_LEGEND] if has_stars else legend
