@@ -3,6 +3,10 @@
 from importlib.metadata import version
 
 from pymediate import datasets, models
+from pymediate.analyses.designs.experiments import mediate_ced, mediate_pd, mediate_ped, mediate_sed
+from pymediate.analyses.designs.multimed import multimed
+from pymediate.analyses.instruments.ivmediate import ivmediate
+from pymediate.analyses.instruments.tsls import mediate_tsls
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.multimediate import multimediate
 from pymediate.errors import (
@@ -23,7 +27,14 @@ __all__ = [
     "MediationResult",
     "ModelError",
     "datasets",
+    "ivmediate",
     "mediate",
+    "mediate_ced",
+    "mediate_pd",
+    "mediate_ped",
+    "mediate_sed",
+    "mediate_tsls",
     "models",
+    "multimed",
     "multimediate",
 ]
