@@ -17,9 +17,9 @@ _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decim
 
 def read_frame(data: Any) -> Frame:
     """Return access to the `data` argument."""
-    if not (isinstance(data, Mapping) or hasattr(data, "columns")):
+    if not (isinstance(data, Mapping) or (hasattr(data, "shape") and hasattr(data, "columns"))):
         raise ArgumentError(
-            f"data must be a pandas or polars frame, or a dict of columns; got "
+            f"data must be a pandas or polars DataFrame, or a dict of columns; got "
             f"{type(data).__name__}."
         )
     return Frame(data, 0)
@@ -117,6 +117,10 @@ def _plain(column: Any, name: str) -> "pd.Series[Any]":
     if np.ndim(column) != 1:
         raise DataError(f"{name!r} must be one column of data. Give each column its own name.")
     series = pd.Series(column).reset_index(drop=True)
+    if series.dtype.kind in "mMc":
+        raise DataError(
+            f"{name!r} is held as {series.dtype}. Convert it to real numbers or labels."
+        )
     if series.dtype.kind == "f":
         return pd.Series(series.to_numpy(float, na_value=np.nan))
     return series

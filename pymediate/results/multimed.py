@@ -28,7 +28,6 @@ _SCALES = {
     "R2-residual": ("r2star", "R2s", "Share of the residual variance"),
     "R2-total": ("r2tilde", "R2t", "Share of the total variance"),
 }
-_MOST_COLUMNS = 3
 
 
 def _curves(name: str) -> tuple[Any, Any, Any]:
@@ -170,6 +169,7 @@ class MultimedResult(TabularResult):
         ax.axhline(0, color="0.5", linewidth=0.8)
         ax.set(xlabel=label, ylabel=_ROW_NAMES[k])
         ax.margins(x=0)
+        ax.locator_params(axis="x", nbins=5)
         ax.spines[["top", "right"]].set_visible(False)
 
 
@@ -183,7 +183,7 @@ def _panels(ax: Any, count: int, n_arms: int) -> list[Any]:
         return list(np.ravel(ax))
     import matplotlib.pyplot as plt
 
-    columns = min(count, min(max(n_arms, 2), _MOST_COLUMNS))
+    columns = min(count, max(n_arms, 2))
     rows = -(-count // columns)
     figure = plt.figure(figsize=(4 * columns, 3 * rows), layout="constrained")
     return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]

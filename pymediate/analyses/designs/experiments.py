@@ -30,6 +30,8 @@ from pymediate.results.designs import (
 from pymediate.results.tabular import effect_table, from_draws, from_errors
 
 _ARM_NAMES = ("control", "treated")
+# In standard errors.
+_BEYOND_CHANCE = 2.5
 _MERGE = "Each value of the mediator must occur in both arms, so merge its rare values."
 
 
@@ -136,15 +138,19 @@ def mediate_pd(
     if nint:
         return _resampled("PD.NINT", cells.parallel_effects, counts, resampling, level, fields)
     ends, notes = [bounds.parallel_bounds(counts[0], counts[1], arm) for arm in (0, 1)], []
-    for arm in (arm for arm in (0, 1) if not bounds.experiments_agree(counts[0], counts[1], arm)):
+    for arm, (low, high) in enumerate(ends):
+        if (distance := bounds.disagreement(counts[0], counts[1], arm)) <= 0:
+            continue
         infeasible = (
             f"The linear program of the {_ARM_NAMES[arm]} arm is infeasible: no population gives "
             "the outcomes of both experiments. The cause is sampling error, or an effect of the "
             "manipulation other than through the mediator's value."
         )
-        if ends[arm][0] > ends[arm][1] + bounds.ROUNDING:
+        if distance > _BEYOND_CHANCE or low > high + bounds.ROUNDING:
             raise EstimationError(f"{infeasible} Use mediate_sed on the unmanipulated rows.")
-        notes.append(f"{infeasible} Its bounds hold only if it is the first.")
+        notes.append(
+            f"{infeasible} The gap is small enough for sampling error, which the bounds assume."
+        )
     return DesignBounds(_table=_bounds_table(ARMS, ends), design="PD", _notes=(*notes,), **fields)
 
 

@@ -168,11 +168,12 @@ def _regressions(
     centered = values - values.mean(axis=0)
     matrix = np.column_stack([baseline, centered, centered * treated[:, None]])
     terms = [repr(treat), *map(repr, mediators), *(f"{m!r} within an arm" for m in mediators)]
-    mass, in_arms = weights * modeled, np.bincount(treated, weights * natural)
-    if min(mass.sum() - matrix.shape[1], in_arms.min() - baseline.shape[1]) <= 0:
+    size, in_arms = int(modeled.sum()), np.bincount(treated, natural)
+    mass = weights * modeled * (size / (weights @ modeled))
+    if min(size - matrix.shape[1], in_arms.min() - baseline.shape[1]) <= 0:
         raise DataError(
             f"There are too few rows: the outcome model has {matrix.shape[1]} coefficients for "
-            f"{mass.sum():.0f} rows, and the mediator's {baseline.shape[1]} for the "
+            f"{size} rows, and the mediator's {baseline.shape[1]} for the "
             f"{in_arms.min():.0f} of the smaller arm. Use fewer covariates."
         )
     for column in dependent_columns(triangular_root(matrix, mass)):
@@ -191,8 +192,8 @@ def _regressions(
         raise DataError(
             f"{names['outcome']!r} is constant, so nothing affects it. Check its coding."
         )
-    residual = mass @ full.residuals(outcome) ** 2 / (mass.sum() - matrix.shape[1])
-    total = mass @ (outcome - np.average(outcome, weights=mass)) ** 2 / (mass.sum() - 1)
+    residual = mass @ full.residuals(outcome) ** 2 / (size - matrix.shape[1])
+    total = mass @ (outcome - np.average(outcome, weights=mass)) ** 2 / (size - 1)
     return _Regressions(
         by_role,
         VaryingCoefficients(baseline, centered[:, 0], weights, natural, len(mediators)),

@@ -36,10 +36,15 @@ def parallel_bounds(natural: Array, manipulated: Array, arm: int) -> Bounds:
     return _as_acme(max(lows), min(highs), arm)
 
 
-def experiments_agree(natural: Array, manipulated: Array, arm: int) -> bool:
-    """Whether some population would give exactly the shares of both experiments."""
+def disagreement(natural: Array, manipulated: Array, arm: int) -> float:
+    """Return how far the two experiments are from fitting one population. Up to zero, they fit.
+
+    The unit is the greatest standard error that a difference of their shares can have.
+    """
     own, assigned = _shares(natural, arm)[0], _assigned_means(manipulated, arm)
-    return bool(np.all([own[:, 1] <= assigned + ROUNDING, assigned <= 1 - own[:, 0] + ROUNDING]))
+    excess = np.maximum(own[:, 1] - assigned, own[:, 0] - (1 - assigned)) - ROUNDING
+    errors = np.sqrt(1 / natural[arm].sum() + 1 / manipulated[arm].sum(axis=1)) / 2
+    return float((excess / errors).max())
 
 
 def encouragement_bounds(counts: Array, arm: int) -> tuple[Bounds, Bounds] | None:

@@ -1,6 +1,7 @@
 """Effects beside causally prior mediators, with varying coefficients (Imai and Yamamoto 2013)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special
@@ -41,7 +42,8 @@ class VaryingCoefficients:
 
     def __call__(self, params: Array, counts: Array | None = None) -> Array:
         width, k, treated = self.baseline.shape[1], self.n_mediators, self.baseline[:, -1]
-        everyone = self.weights[None] if counts is None else counts * self.weights
+        counts = np.ones((1, len(treated))) if counts is None else counts
+        everyone = counts * self.weights
         mass, in_arm = everyone * self.natural, np.column_stack([1 - treated, treated])
         on_baseline = params[:, : (k + 1) * width].reshape(len(params), k + 1, width)
         total, mediators = on_baseline[:, 0, -1:], on_baseline[:, 1:]
@@ -53,8 +55,9 @@ class VaryingCoefficients:
         z0 = params[:, -2 * k - 1] + (products * control).sum(axis=1) + others.sum(axis=1)
         direct = np.column_stack([z0, z0 + products[:, 0] * shift[:, 0]])
         squares = (self.mediator - mediators[:, 0] @ self.baseline.T) ** 2
-        freedom = mass @ in_arm - width
-        spread = np.sqrt((mass * squares) @ in_arm / np.where(freedom > 0, freedom, np.nan))
+        sizes = counts @ (in_arm * self.natural[:, None])
+        n_over_df = sizes / np.where(sizes > width, sizes - width, np.nan)
+        spread = np.sqrt((mass * squares) @ in_arm / (mass @ in_arm) * n_over_df)
         shares = everyone @ in_arm / everyone.sum(axis=1, keepdims=True)
         columns = []
         for by_arm in (total - direct[:, ::-1], direct, spread[:, ::-1], spread):
@@ -76,10 +79,10 @@ def sensitivity_bounds(
     errors = np.sqrt(np.maximum(variances, 0))
     gap = np.nan_to_num((bounds[:, 1] - bounds[:, 0]) / errors.max(axis=1)).clip(max=40).ravel()
 
-    def excess(c: Array) -> Array:
+    def excess(c: Any) -> Any:
         return special.ndtr(c + gap) - special.ndtr(-c) - level
 
-    def slope(c: Array) -> Array:
+    def slope(c: Any) -> Any:
         return (np.exp(-((c + gap) ** 2) / 2) + np.exp(-(c**2) / 2)) / np.sqrt(2 * np.pi)
 
     # From the one-sided value, which is never above the root.
