@@ -3,7 +3,8 @@
 from importlib.metadata import version
 
 from pymediate import datasets, models
-from pymediate.analyses.designs.experiments import mediate_ced, mediate_pd, mediate_ped, mediate_sed
+from pymediate.analyses.designs.encouragement import mediate_ced, mediate_ped
+from pymediate.analyses.designs.experiments import mediate_pd, mediate_sed
 from pymediate.analyses.designs.multimed import multimed
 from pymediate.analyses.instruments.ivmediate import ivmediate
 from pymediate.analyses.instruments.tsls import mediate_tsls
