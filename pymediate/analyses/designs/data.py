@@ -8,12 +8,12 @@ import numpy as np
 from pymediate.analyses import options
 from pymediate.analyses.variables import find_name
 from pymediate.arrays import Array
-from pymediate.design.columns import Columns, read_frame
+from pymediate.design.coded import CodedColumns, read_frame
 from pymediate.errors import ArgumentError, DataError
 from pymediate.inference.statistic import Resampling
 
 
-def read_columns(data: Any, given: Mapping[str, Any]) -> tuple[Columns, dict[str, str]]:
+def read_columns(data: Any, given: Mapping[str, Any]) -> tuple[CodedColumns, dict[str, str]]:
     """Return the complete rows of the columns, and the column that each argument names."""
     frame, names = read_frame(data), dict[str, str]()
     for argument, value in given.items():
@@ -21,7 +21,7 @@ def read_columns(data: Any, given: Mapping[str, Any]) -> tuple[Columns, dict[str
         for other in (other for other, taken in names.items() if taken == name):
             raise ArgumentError(f"{other} and {argument} both name {name!r}. Give each its own.")
         names[argument] = name
-    return Columns(frame, list(names.values()), names.get("weight")), names
+    return CodedColumns(frame, list(names.values()), names.get("weight")), names
 
 
 def read_resampling(sims: Any, rng: Any, n_jobs: Any, progress: Any) -> Resampling:
@@ -47,7 +47,7 @@ def check_filled(is_empty: Array, levels: Mapping[str, Sequence[Any]], remedy: s
         )
 
 
-def sample_fields(columns: Columns, facts: Mapping[str, str]) -> dict[str, Any]:
+def sample_fields(columns: CodedColumns, facts: Mapping[str, str]) -> dict[str, Any]:
     """Return what every result says of its data."""
     codings = {f"Coding of {name}": coding for name, coding in columns.codings.items()}
     return {"nobs": columns.size, "n_dropped": columns.n_dropped, "_facts": {**facts, **codings}}

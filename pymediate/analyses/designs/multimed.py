@@ -19,7 +19,7 @@ from pymediate.analyses.designs.data import (
 )
 from pymediate.arrays import Array, triangular_root
 from pymediate.design.aliasing import dependent_columns
-from pymediate.design.columns import Columns
+from pymediate.design.coded import CodedColumns
 from pymediate.engine.designs.varying import EFFECT_NAMES, VaryingCoefficients, sensitivity_bounds
 from pymediate.errors import ArgumentError, DataError
 from pymediate.inference.blocks import numerical_work
@@ -153,7 +153,7 @@ class _Regressions:
 
 
 def _regressions(
-    columns: Columns, names: dict[str, str], mediators: list[str], covariates: list[str]
+    columns: CodedColumns, names: dict[str, str], mediators: list[str], covariates: list[str]
 ) -> _Regressions:
     treat, ones = names["treat"], np.ones(columns.size)
     treated, outcome = columns.binary(treat), columns.numbers(names["outcome"])
@@ -202,7 +202,7 @@ def _regressions(
     )
 
 
-def _adjustment(columns: Columns, covariates: list[str]) -> Array:
+def _adjustment(columns: CodedColumns, covariates: list[str]) -> Array:
     """Return the intercept and the covariates' columns, less any that the others span."""
     coded = {name: columns.levels(name) for name in covariates if columns.is_categorical(name)}
     coded |= {name: columns.levels(name) for name in covariates if not columns.is_numeric(name)}
@@ -225,7 +225,7 @@ def _adjustment(columns: Columns, covariates: list[str]) -> Array:
     return np.delete(matrix, dependent_columns(triangular_root(matrix)), axis=1)
 
 
-def _read_weights(columns: Columns, name: str | None) -> Array:
+def _read_weights(columns: CodedColumns, name: str | None) -> Array:
     if name is None:
         return np.ones(columns.size)
     if not columns.is_numeric(name) or (weights := columns.numbers(name)).min() < 0:

@@ -10,7 +10,7 @@ from pymediate.analyses.designs.data import (
     sample_fields,
 )
 from pymediate.arrays import Array
-from pymediate.design.columns import Columns
+from pymediate.design.coded import CodedColumns
 from pymediate.engine.designs import bounds
 from pymediate.inference.blocks import numerical_work
 from pymediate.inference.statistic import Resampling
@@ -54,7 +54,7 @@ def bounds_table(
     return effect_table(labels, lower=lower, upper=upper)
 
 
-def design_fields(columns: Columns, names: Mapping[str, str]) -> dict[str, Any]:
+def design_fields(columns: CodedColumns, names: Mapping[str, str]) -> dict[str, Any]:
     """Return what the result of a design says of its columns and rows."""
     mediators = [str(name) for argument, name in names.items() if argument.startswith("med")]
     facts = {"Treatment": names["treat"], "Mediator": ", ".join(mediators)}

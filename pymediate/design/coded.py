@@ -25,8 +25,8 @@ def read_frame(data: Any) -> Frame:
     return Frame(data, 0)
 
 
-class Columns:
-    """Columns on their complete rows. A row with a `weight` of zero is dropped as well.
+class CodedColumns:
+    """CodedColumns on their complete rows. A row with a `weight` of zero is dropped as well.
 
     Attributes
     ----------
