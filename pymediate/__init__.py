@@ -10,6 +10,8 @@ from pymediate.analyses.instruments.ivmediate import ivmediate
 from pymediate.analyses.instruments.tsls import mediate_tsls
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.multimediate import multimediate
+from pymediate.analyses.two_part import mediate_two_part
+from pymediate.design.limits import logpos, positive
 from pymediate.errors import (
     ArgumentError,
     DataError,
@@ -29,13 +31,16 @@ __all__ = [
     "ModelError",
     "datasets",
     "ivmediate",
+    "logpos",
     "mediate",
     "mediate_ced",
     "mediate_pd",
     "mediate_ped",
     "mediate_sed",
     "mediate_tsls",
+    "mediate_two_part",
     "models",
     "multimed",
     "multimediate",
+    "positive",
 ]
