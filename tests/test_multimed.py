@@ -157,18 +157,18 @@ def test_a_rare_category_does_not_fail_the_resamples():
 @pytest.mark.parametrize(
     ("options", "error", "words"),
     [
-        ({"others": "emo"}, ArgumentError, "both name 'emo'"),
+        ({"others": "emo"}, ArgumentError, "'emo' is used in"),
         ({"others": "educ", "covariates": None}, DataError, "'educ' has the labels"),
         ({"others": "w", "data": FRAMING.eval("w = 2 * emo")}, DataError, "'w' is constant, or"),
         ({"data": FRAMING.eval("emo = emo * treat")}, DataError, "'emo' within an arm"),
         ({"data": FRAMING.eval("treat = age")}, DataError, "'treat' must be binary"),
         ({"data": FRAMING.assign(immigr=1)}, DataError, "'immigr' is constant"),
-        ({"data": FRAMING.assign(age=np.inf)}, DataError, "'age' has infinite"),
+        ({"data": FRAMING.assign(age=np.inf)}, DataError, "'age' is infinite"),
         ({"data": FRAMING[:12]}, DataError, "too few rows"),
         ({"weight": "w", "data": FRAMING.assign(w=-1)}, DataError, "weights in 'w'"),
         ({"design": "parallel"}, ArgumentError, "go together"),
         ({"experiment": "tone"}, ArgumentError, "go together"),
-        ({"data": pl.from_pandas(FRAMING).lazy()}, ArgumentError, "got LazyFrame"),
+        ({"data": pl.from_pandas(FRAMING).lazy()}, DataError, "got a LazyFrame"),
         ({"r2_by": 0}, ArgumentError, "r2_by"),
     ],
 )

@@ -1,6 +1,7 @@
 """From the names that a design is given to its columns and its cells."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,20 +9,21 @@ import numpy as np
 from pymediate.analyses import options
 from pymediate.analyses.variables import find_name
 from pymediate.arrays import Array
-from pymediate.design.coded import CodedColumns, read_frame
-from pymediate.errors import ArgumentError, DataError
+from pymediate.design.coded import CodedColumns
+from pymediate.design.columns import as_frame, read_columns
+from pymediate.errors import DataError
 from pymediate.inference.statistic import Resampling
 
 
-def read_columns(data: Any, given: Mapping[str, Any]) -> tuple[CodedColumns, dict[str, str]]:
+def read_design(
+    data: Any, given: Mapping[str, Any], covariates: Sequence[Any] = ()
+) -> tuple[CodedColumns, dict[str, str]]:
     """Return the complete rows of the columns, and the column that each argument names."""
-    frame, names = read_frame(data), dict[str, str]()
-    for argument, value in given.items():
-        name = find_name(argument, value, frame.names, "a column of data")
-        for other in (other for other, taken in names.items() if taken == name):
-            raise ArgumentError(f"{other} and {argument} both name {name!r}. Give each its own.")
-        names[argument] = name
-    return CodedColumns(frame, list(names.values()), names.get("weight")), names
+    find = partial(find_name, names=as_frame(data).names, among="a column of data")
+    names = {argument: find(argument, name) for argument, name in given.items()}
+    adjust = [find("covariates", name) for name in covariates]
+    roles = {argument: [name] for argument, name in names.items()}
+    return CodedColumns(read_columns(data, roles, adjust, names.get("weight"))), names
 
 
 def read_resampling(sims: Any, rng: Any, n_jobs: Any, progress: Any) -> Resampling:

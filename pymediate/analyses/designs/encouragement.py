@@ -9,7 +9,7 @@ from pymediate.analyses import options
 from pymediate.analyses.designs.data import (
     check_filled,
     count_cells,
-    read_columns,
+    read_design,
     read_resampling,
 )
 from pymediate.analyses.designs.reporting import (
@@ -48,7 +48,7 @@ def mediate_ped(
     EstimationError
         If a linear program is infeasible, as is common in small samples.
     """
-    columns, names = read_columns(
+    columns, names = read_design(
         data, {"treat": treat, "encourage": encourage, "mediator": mediator, "outcome": outcome}
     )
     treat, encourage, mediator, outcome = names.values()
@@ -113,7 +113,7 @@ def mediate_ced(
     """
     level = options.read_conf_level(conf_level)
     resampling = read_resampling(sims, rng, n_jobs, progress)
-    columns, names = read_columns(
+    columns, names = read_design(
         data,
         {
             "treat": treat,
@@ -125,7 +125,7 @@ def mediate_ced(
     )
     treat, med_1, encourage, med_2, outcome = names.values()
     first, second = columns.binary(med_1), columns.binary(med_2)
-    if columns.codings.get(med_1) != columns.codings.get(med_2):
+    if columns.by_order.get(med_1) != columns.by_order.get(med_2):
         raise DataError(
             f"{med_1!r} and {med_2!r} are one mediator, but their labels or the order of those "
             "differ. Code both as 0 and 1."

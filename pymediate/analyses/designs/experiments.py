@@ -8,7 +8,7 @@ from pymediate.analyses import options
 from pymediate.analyses.designs.data import (
     check_filled,
     count_cells,
-    read_columns,
+    read_design,
     read_resampling,
 )
 from pymediate.analyses.designs.reporting import (
@@ -62,7 +62,7 @@ def mediate_sed(
     si, boot = options.flag("si", si), options.flag("boot", boot)
     level = options.read_conf_level(conf_level)
     resampling = read_resampling(sims, rng, n_jobs, progress)
-    columns, names = read_columns(data, {"treat": treat, "mediator": mediator, "outcome": outcome})
+    columns, names = read_design(data, {"treat": treat, "mediator": mediator, "outcome": outcome})
     if not si:
         if boot:
             raise ArgumentError("The bounds have no interval, so boot=True needs si=True.")
@@ -128,7 +128,7 @@ def mediate_pd(
     """
     nint, level = options.flag("nint", nint), options.read_conf_level(conf_level)
     resampling = read_resampling(sims, rng, n_jobs, progress)
-    columns, names = read_columns(
+    columns, names = read_design(
         data, {"manipulated": manipulated, "treat": treat, "mediator": mediator, "outcome": outcome}
     )
     manipulated, treat, mediator, outcome = names.values()

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 
 from pymediate.analyses import options
 from pymediate.analyses.designs.data import (
     check_filled,
     count_cells,
-    read_columns,
+    read_design,
     read_resampling,
     sample_fields,
 )
 from pymediate.arrays import Array, triangular_root
 from pymediate.design.aliasing import dependent_columns
 from pymediate.design.coded import CodedColumns
+from pymediate.design.columns import as_names
 from pymediate.engine.designs.varying import EFFECT_NAMES, VaryingCoefficients, sensitivity_bounds
 from pymediate.errors import ArgumentError, DataError
 from pymediate.inference.blocks import numerical_work
@@ -29,7 +29,6 @@ from pymediate.results.tabular import effect_table, from_draws
 from pymediate.sampling import Sample
 
 FINEST_STEP = 1e-4
-MOST_COLUMNS = 1000
 
 
 def multimed(
@@ -89,19 +88,20 @@ def multimed(
             'design="parallel" and experiment, the column that is 1 where the mediator was '
             "assigned, go together. Pass both or neither."
         )
-    others, adjusted = _numbered("med_alt", med_alt), _numbered("covariates", covariates)
+    others = {f"med_alt[{k}]": name for k, name in enumerate(as_names(med_alt))}
+    adjusted = as_names(covariates)
     notes = ["The parallel design does not use med_alt or covariates, so they were left out."]
     notes *= design == "parallel" and bool(others or adjusted)
     if design == "parallel":
-        others, adjusted = {}, {}
-    given = {"outcome": outcome, "treat": treat, "med_main": med_main, **others, **adjusted}
+        others, adjusted = {}, []
+    given = {"outcome": outcome, "treat": treat, "med_main": med_main, **others}
     optional = {"experiment": experiment, "weight": weight}
-    columns, names = read_columns(
-        data, given | {key: name for key, name in optional.items() if name is not None}
+    columns, names = read_design(
+        data, given | {key: name for key, name in optional.items() if name is not None}, adjusted
     )
     mediators = [names[key] for key in ("med_main", *others)]
     with numerical_work():
-        fits = _regressions(columns, names, mediators, [names[key] for key in adjusted])
+        fits = _regressions(columns, names, mediators)
         params = np.concatenate([design.coefficients(y) for design, y in fits.by_role.values()])
         (estimate,) = fits.effects(params[None])
         draws = resampling.of_refits(
@@ -153,7 +153,7 @@ class _Regressions:
 
 
 def _regressions(
-    columns: CodedColumns, names: dict[str, str], mediators: list[str], covariates: list[str]
+    columns: CodedColumns, names: dict[str, str], mediators: list[str]
 ) -> _Regressions:
     treat, ones = names["treat"], np.ones(columns.size)
     treated, outcome = columns.binary(treat), columns.numbers(names["outcome"])
@@ -163,7 +163,7 @@ def _regressions(
         natural, sizes = 1 - modeled, count_cells([modeled, treated], (2, 2))
         check_filled(sizes == 0, dict.fromkeys([names["experiment"], treat], (0, 1)))
     values = np.column_stack([columns.numbers(name) for name in mediators])
-    baseline = np.column_stack([_adjustment(columns, covariates), treated])
+    baseline = np.column_stack([columns.adjustment, treated])
     # Centering changes no effect, and keeps the digits of a mediator far from zero.
     centered = values - values.mean(axis=0)
     matrix = np.column_stack([baseline, centered, centered * treated[:, None]])
@@ -202,40 +202,12 @@ def _regressions(
     )
 
 
-def _adjustment(columns: CodedColumns, covariates: list[str]) -> Array:
-    """Return the intercept and the covariates' columns, less any that the others span."""
-    coded = {name: columns.levels(name) for name in covariates if columns.is_categorical(name)}
-    coded |= {name: columns.levels(name) for name in covariates if not columns.is_numeric(name)}
-    widths = {name: len(coded[name][1]) - 1 if name in coded else 1 for name in covariates}
-    if sum(widths.values()) > MOST_COLUMNS:
-        widest = max(widths, key=widths.__getitem__)
-        raise DataError(
-            f"The covariates make {sum(widths.values())} columns, {widths[widest]} of them from "
-            f"{widest!r}, and at most {MOST_COLUMNS} are supported. Merge categories, or convert "
-            "numbers that are held as text."
-        )
-    blocks = [
-        coded[name][0][:, None] == np.arange(1, width + 1)
-        if name in coded
-        else columns.numbers(name)
-        for name, width in widths.items()
-    ]
-    matrix = np.column_stack([np.ones(columns.size), *blocks])
-    matrix[:, 1:] -= np.median(matrix[:, 1:], axis=0)
-    return np.delete(matrix, dependent_columns(triangular_root(matrix)), axis=1)
-
-
 def _read_weights(columns: CodedColumns, name: str | None) -> Array:
     if name is None:
         return np.ones(columns.size)
-    if not columns.is_numeric(name) or (weights := columns.numbers(name)).min() < 0:
+    if (weights := columns.numbers(name)).min() < 0:
         raise DataError(f"The weights in {name!r} must be numbers from zero up. Recode them.")
     return weights / weights.mean()
-
-
-def _numbered(argument: str, given: Any) -> dict[str, Any]:
-    names = [] if given is None else list(given) if is_list_like(given) else [given]
-    return {f"{argument}[{k}]": name for k, name in enumerate(names)}
 
 
 def _read_grid(step: Any) -> Array:
