@@ -7,8 +7,13 @@ from pymediate.analyses.batches import mediations
 from pymediate.analyses.comparisons import test_modmed, test_tmint
 from pymediate.analyses.controlled import controlled_direct, four_way
 from pymediate.analyses.curves import effect_curve
+from pymediate.analyses.designs.encouragement import mediate_ced, mediate_ped
+from pymediate.analyses.designs.experiments import mediate_pd, mediate_sed
+from pymediate.analyses.designs.multimed import multimed
 from pymediate.analyses.evalue import evalue
 from pymediate.analyses.imputation import amelidiate, pool
+from pymediate.analyses.instruments.ivmediate import ivmediate
+from pymediate.analyses.instruments.tsls import mediate_tsls
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.multimediate import multimediate
 from pymediate.analyses.sensitivity import medsens
@@ -38,12 +43,19 @@ __all__ = [
     "effect_curve",
     "evalue",
     "four_way",
+    "ivmediate",
     "logpos",
     "mediate",
+    "mediate_ced",
+    "mediate_pd",
+    "mediate_ped",
+    "mediate_sed",
+    "mediate_tsls",
     "mediate_two_part",
     "mediations",
     "medsens",
     "models",
+    "multimed",
     "multimediate",
     "pool",
     "positive",
