@@ -97,18 +97,22 @@ def cell(size, n, zeros, is_two_part, population, rng):
 def main(size):
     health_insurance()
     rng = np.random.default_rng(1)
-    population = rng.normal(size=(4, 2000 * min(size, 1000)))
+    population = rng.normal(size=(4, 4000 * min(size, 500)))
     rows = [
         ("two-part" if is_two_part else "linear", zeros, n, *row)
         for is_two_part in (False, True)
         for zeros in (0.1, 0.3, 0.5)
         for n in (100, 300, 1000)
-        for row in cell(size, n, zeros, is_two_part, population, rng)
+        for row in cell(
+            size if n == 1000 else -(-size // 3), n, zeros, is_two_part, population, rng
+        )
     ]
     numbers = ["bias", "coverage", "refused"]
     table = pd.DataFrame(rows, columns=["outcome", "zeros", "n", "analysis", *numbers])
     table = table.astype(dict.fromkeys(numbers, float))
-    print(f"The TNIE's bias and coverage in percent, over {size} data sets:\n")
+    print(
+        f"The TNIE's bias and coverage in percent, over {size} data sets (a third if n < 1000):\n"
+    )
     print(
         (100 * table.pivot_table(numbers, ["outcome", "zeros", "n"], "analysis"))
         .round(1)

@@ -34,7 +34,7 @@ def find_name(argument: str, given: object, names: Collection[str], among: str) 
 
 
 def find_mediators(
-    given: object, mediators: Sequence[Formula], outcome: Formula, n_confounders: int
+    given: object, mediators: Sequence[Formula], outcome: Formula, n_confounders: int = 0
 ) -> list[str]:
     """Return the columns that the models are of. `given` names those after the confounders."""
     names = [_find_mediator(mediator, outcome) for mediator in mediators]
