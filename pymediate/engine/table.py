@@ -75,7 +75,7 @@ class Table(PathIntegrand):
 
     @property
     def cost(self) -> float:
-        per_point = 2.0 * self.n_rows + 10.0 * len(self.nodes.is_defined)
+        per_point = 4.0 * self.n_rows + 10.0 * len(self.nodes.is_defined)
         return per_point * len(self.axes[0].points) * self.outcome.link.outputs
 
     def in_precision(self, precision: type[np.floating]) -> Self:

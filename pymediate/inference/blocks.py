@@ -14,6 +14,8 @@ from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from pymediate.arrays import chunks
+
 T = TypeVar("T")
 
 _WORTH_SHARING_NS = 6e6
@@ -67,8 +69,16 @@ def _outputs(
         with ThreadPoolExecutor(backend.effective_n_jobs(n_jobs)) as pool:
             yield from pool.map(partial(_quietly, task), blocks)
     else:
-        parallel = Parallel(n_jobs, return_as="generator")
-        yield from parallel(delayed(_quietly)(task, block) for block in blocks)
+        # One task a worker: each gets the data once, and a task that is lost still holds its own.
+        shares = chunks(len(blocks), -(-len(blocks) // backend.effective_n_jobs(n_jobs)))
+        parallel = Parallel(n_jobs, return_as="generator", batch_size=1)
+        for outputs in parallel(delayed(_on_worker)(task, blocks[share]) for share in shares):
+            yield from outputs
+
+
+def _on_worker(task: Callable[[slice], T], blocks: Sequence[slice]) -> list[T]:
+    with numerical_work():
+        return [task(block) for block in blocks]
 
 
 def _quietly(task: Callable[[slice], T], block: slice) -> T:
