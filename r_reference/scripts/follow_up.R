@@ -7,6 +7,8 @@ with_example_columns <- function(data) {
   if (is.null(data$job_disc)) return(data)
   data$treat_cont <- data$treat + sqrt(2) * sin(seq_len(nrow(data)))
   data$job_disc <- as.factor(data$job_disc)
+  # As shipped it is a factor, on which the example of smooths by arm fails.
+  data$control <- 1 - data$treat
   data
 }
 
