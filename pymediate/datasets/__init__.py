@@ -1,4 +1,4 @@
-"""The data sets of R's mediation package, under its licence (GPL-2.0-or-later)."""
+"""The data sets of R's mediation package (GPL-2.0-or-later), and the asbestos counts."""
 
 import json
 from importlib.resources import files
@@ -19,7 +19,7 @@ _DESIGNS = (
     "Imai, Tingley and Yamamoto (2013), Experimental designs for identifying causal mechanisms, "
     "Journal of the Royal Statistical Society, Series A."
 )
-_SOURCES = {
+FROM_R = {
     "jobs": "JOBS II, a randomized trial of a job-search workshop for unemployed workers. For "
     "illustration only; the complete data is held by ICPSR. Vinokur and Schul (1997), Journal of "
     "Consulting and Clinical Psychology, 65(5), 867-877.",
@@ -34,6 +34,12 @@ _CREDIT = (
     "From the R package mediation 4.5.1, by Dustin Tingley, Teppei Yamamoto, Kentaro Hirose, "
     "Luke Keele, Kosuke Imai, Minh Trinh and Weihuang Wong (GPL-2.0-or-later)."
 )
+_SOURCES = {name: f"{source} {_CREDIT}" for name, source in FROM_R.items()} | {
+    "asbestos": "Lung cancer by smoking and asbestos exposure among 21,319 men in Telemark, "
+    "Norway, as a table of counts. Hilt, Langård, Lund-Larsen and Lien (1986), Scandinavian "
+    "Journal of Work, Environment & Health, 12(6), 561-566, as tabulated by VanderWeele and Knol "
+    "(2014) and by Luo, Li, Wang, Wei and Geng."
+}
 
 
 def names() -> list[str]:
@@ -43,7 +49,7 @@ def names() -> list[str]:
 
 def describe(name: str) -> str:
     """Return what a data set is, its source and whom to credit."""
-    return f"{_SOURCES[_find(name)]} {_CREDIT}"
+    return _SOURCES[_find(name)]
 
 
 def load(name: str) -> pd.DataFrame:
@@ -57,7 +63,8 @@ def load(name: str) -> pd.DataFrame:
     (899, 17)
     """
     name = _find(name)
-    columns: dict[str, Any] = json.loads((_FILES / "columns.json").read_text("utf-8"))[name]
+    exported = json.loads((_FILES / "columns.json").read_text("utf-8"))
+    columns: dict[str, Any] = exported[name] if name in FROM_R else {}
     dtypes = {
         column: kind if isinstance(kind, str) else pd.CategoricalDtype(**kind)
         for column, kind in columns.items()
