@@ -20,7 +20,7 @@ def column_type(column: pd.Series) -> str | dict:
 
 def main() -> None:
     folder, columns = Path(datasets.__file__).parent, {}
-    for name in datasets.names():
+    for name in datasets.FROM_R:
         frame = session.dataset(name)
         frame.to_csv(folder / f"{name}.csv", index=False, lineterminator="\n")
         columns[name] = {label: column_type(column) for label, column in frame.items()}

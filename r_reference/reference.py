@@ -97,7 +97,7 @@ class Reference:
 
 @cache
 def _r_data(name: str):
-    is_packaged = name in datasets.names()
+    is_packaged = name in datasets.FROM_R
     return session.R["oracle_dataset"](name) if is_packaged else session.to_r(data(name))
 
 

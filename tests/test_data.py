@@ -320,7 +320,7 @@ def test_nothing_of_the_users_is_changed(run):
 
 
 def test_data_sets():
-    shapes = [datasets.load(name).shape for name in datasets.names()]
+    shapes = [datasets.load(name).shape for name in datasets.FROM_R]
     assert shapes == [(899, 17), (265, 15), (568, 5), (9679, 13), (1000, 7), (2000, 7)]
     jobs = datasets.load("jobs")
     assert list(jobs["work1"].cat.categories) == ["psyump", "psyemp"]

@@ -16,7 +16,7 @@ def test_the_pinned_versions_run():
     assert versions["mediation"] == "4.5.1"
 
 
-@pytest.mark.parametrize("name", datasets.names())
+@pytest.mark.parametrize("name", datasets.FROM_R)
 def test_data_sets_equal_those_of_r(name):
     ours, theirs = datasets.load(name), session.dataset(name)
     pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, check_exact=True)
