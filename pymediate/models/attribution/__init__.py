@@ -1,0 +1,1 @@
+"""Response classes of two binary exposures (Luo, Li, Wang, Wei and Geng)."""

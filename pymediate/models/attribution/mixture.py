@@ -1,0 +1,225 @@
+"""The likelihood of the outcome and a secondary outcome that is normal within each class.
+
+A model is a table[cell, class, 2 * columns + 1]: the coefficients of the class's logit, those of
+its mean, and its log variance. `Layout` says which entries are one parameter.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pymediate.arrays import Array, chunks
+from pymediate.models.attribution import logit
+from pymediate.models.attribution.classes import N_CELLS, responses
+from pymediate.models.attribution.rows import Rows
+
+COMPONENTS = ("shared", "shared_mean", "shared_variance", "cell")
+# These keep an empty class's parameters finite. Each weighs far less than one row.
+_INTERCEPT_RIDGE, _SLOPE_RIDGE, _MEAN_RIDGE = 0.002, 0.1, 1e-4
+_PSEUDO_COUNT = 0.02
+
+
+def split(table: Array) -> tuple[Array, Array, Array]:
+    """Return views of a table's logit coefficients, mean coefficients and log variances."""
+    width = table.shape[-1] // 2
+    return table[..., :width], table[..., width:-1], table[..., -1]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A restriction on the normal components. Classes with one `kin` value share theirs."""
+
+    monotone: bool
+    components: str
+    width: int
+    kin: tuple[int, ...] | None = None
+
+    @cached_property
+    def index(self) -> Array:
+        """Each entry's position in the vector of parameters."""
+        n_classes = responses(self.monotone).shape[1]
+        classes = np.tile(np.arange(n_classes), (N_CELLS, 1))
+        shared = classes if self.kin is None else np.array(self.kin)[classes]
+        free = shared + n_classes * np.arange(N_CELLS)[:, None]
+        means = shared if self.components in ("shared", "shared_mean") else free
+        variances = shared if self.components in ("shared", "shared_variance") else free
+        parts, start = [], 0
+        for owners, size in ((classes, self.width), (means, self.width), (variances, 1)):
+            owner = np.unique(owners, return_inverse=True)[1].reshape(*owners.shape, 1)
+            parts.append(start + owner * size + np.arange(size))
+            start = parts[-1].max() + 1
+        return np.concatenate(parts, axis=-1)
+
+    @property
+    def size(self) -> int:
+        """The length of the vector of parameters."""
+        return int(self.index.max()) + 1
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters: one class's logit is redundant."""
+        return self.size - self.width
+
+    def pack(self, table: Array, weights: Array | float = 1.0) -> Array:
+        """Return the parameters nearest to a table: weighted means of the entries that are one."""
+        index, mass = self.index.ravel(), np.broadcast_to(weights, table.shape).ravel()
+        return np.bincount(index, mass * table.ravel()) / np.bincount(index, mass)
+
+
+class Group(NamedTuple):
+    """Rows with one cell and outcome, which only some classes can produce."""
+
+    cell: int
+    classes: Array
+    rows: Array
+    values: Array  # The covariates, then the secondary outcome.
+    counts: Array
+
+
+class State(NamedTuple):
+    """An E-step: the likelihood at some parameters, and each group's [class, row] arrays."""
+
+    parameters: Array
+    objective: float
+    log_likelihood: float
+    shares: Array
+    memberships: list[Array]
+    residuals: list[Array]
+
+
+class Likelihood:
+    """The log likelihood of rows with some counts, and a penalty against collapsing variances.
+
+    The penalty is Chen, Tan and Zhang's (2008): (spread / variance + log variance) / sqrt(n).
+    """
+
+    def __init__(self, rows: Rows, counts: Array, layout: Layout, spread: float) -> None:
+        self.layout, self.spread, self.total = layout, spread, float(counts.sum())
+        mass = np.bincount(rows.pattern, counts)
+        self.x, self.mass = rows.x[:, np.flatnonzero(mass)], mass[mass > 0]
+        self.groups = []
+        edges = np.searchsorted(2 * rows.cell + rows.outcome, np.arange(2 * N_CELLS + 1))
+        for cell, outcome in np.ndindex(N_CELLS, 2):
+            start, stop = edges[2 * cell + outcome :][:2]
+            drawn = start + np.flatnonzero(counts[start:stop])
+            classes = np.flatnonzero(responses(layout.monotone)[cell] == outcome)
+            for part in chunks(len(drawn), logit.CHUNK):
+                used = drawn[part]
+                values = np.vstack([rows.x[:, rows.pattern[used]], rows.secondary[used]])
+                self.groups.append(Group(cell, classes, used, values, counts[used].astype(float)))
+        logits, means, variances = split(layout.index)
+        self._variances = slice(variances.min(), None)
+        self._strength = self.total**-0.5
+        self._ridge = np.zeros(layout.size)
+        self._ridge[logits], self._ridge[means] = _SLOPE_RIDGE, _MEAN_RIDGE
+        self._ridge[logits[..., 0]] = _INTERCEPT_RIDGE
+
+    def evaluate(self, parameters: Array) -> State:
+        """Do the E-step."""
+        logits, means, log_variances = split(parameters[self.layout.index])
+        scores = logits[0] @ self.x
+        top = scores.max(axis=0)
+        shares = np.exp(scores - top)
+        sums = shares.sum(axis=0)
+        value = -self.mass @ (top + np.log(sums)) - self.total * np.log(2 * np.pi) / 2
+        # One product then gives a group's standardized residuals and its log weights.
+        maps = np.zeros((N_CELLS, 2, len(shares), self.layout.width + 1))
+        maps[:, 0, :, :-1], maps[:, 0, :, -1], maps[:, 1, :, :-1] = -means, 1, logits
+        maps[:, 0] *= np.exp(-log_variances / 2)[..., None]
+        maps[:, 1, :, 0] -= log_variances / 2
+        memberships, residuals = [], []
+        for group in self.groups:
+            residual, joint = maps[group.cell][:, group.classes] @ group.values
+            joint -= 0.5 * residual * residual
+            top = joint.max(axis=0)
+            joint -= top
+            density = np.exp(joint, out=joint).sum(axis=0)
+            value += group.counts @ (top + np.log(density))
+            joint /= density
+            memberships.append(joint)
+            residuals.append(residual)
+        relative = parameters[self._variances] - np.log(self.spread)
+        penalty = self._ridge @ parameters**2 / 2
+        penalty += self._strength * (np.exp(-relative) + relative - 1).sum()
+        return State(parameters, value - penalty, value, shares / sums, memberships, residuals)
+
+    def improve(self, state: State) -> Array:
+        """Do the M-step: exactly for the means and then the variances, one step for the logits."""
+        index, width = self.layout.index, self.layout.width
+        moments = np.zeros((*index.shape[:2], width + 1, width + 1))
+        for group, membership in zip(self.groups, state.memberships, strict=True):
+            weighted = (membership * group.counts)[:, None] * group.values
+            moments[group.cell, group.classes] += weighted @ group.values.T
+        logits, means, variances = split(index)
+        parameters = state.parameters.copy()
+
+        owner = (means[..., 0] - means.min()) // width
+        pooled = np.zeros((owner.max() + 1, width + 1, width + 1))
+        np.add.at(pooled, owner, moments * np.exp(-parameters[variances])[..., None, None])
+        normal = pooled[:, :-1, :-1] + _MEAN_RIDGE * np.eye(width)
+        parameters[means] = np.linalg.solve(normal, pooled[:, :-1, -1:])[owner, :, 0]
+
+        contrast = np.concatenate([-parameters[means], np.ones((*owner.shape, 1))], axis=-1)
+        squares = np.einsum("cki,ckij,ckj->ck", contrast, moments, contrast).clip(0)
+        owner, prior = (variances - variances.min()).ravel(), 2 * self._strength
+        sums, sizes = (np.bincount(owner, part.ravel()) for part in (squares, moments[..., 0, 0]))
+        parameters[self._variances] = np.log((sums + prior * self.spread) / (sizes + prior))
+
+        # Proportional fitting for the intercepts, and Böhning's (1992) bound for the slopes.
+        seen, expected = moments[:, :, 0, :-1].sum(axis=0), (state.shares * self.mass) @ self.x.T
+        step = 2 * (seen - expected - _SLOPE_RIDGE * parameters[logits[0]]) / self.total
+        step[:, 0] = np.log((seen[:, 0] + _PSEUDO_COUNT) / (expected[:, 0] + _PSEUDO_COUNT))
+        moved = parameters[logits[0]] + step
+        parameters[logits[0]] = moved - moved.mean(axis=0)
+        return parameters
+
+    def derivatives(self, state: State) -> tuple[Array, Array, Array]:
+        """Return the score, the observed information, and the information if classes were seen.
+
+        The observed information is the complete one less the missing one (Louis, 1982).
+        """
+        index, width, size = self.layout.index, self.layout.width, self.layout.size
+        depth, slopes = index.shape[-1], slice(width, -1)
+        precision = np.exp(-state.parameters[index[..., -1]])
+        totals, own = np.zeros(index.shape), np.zeros((*index.shape, depth))
+        observed = np.zeros((size, size))
+        for group, membership, residual in zip(
+            self.groups, state.memberships, state.residuals, strict=True
+        ):
+            place, root = (group.cell, group.classes), np.sqrt(group.counts)
+            scores = np.empty((len(residual), depth, len(root)))
+            scores[:, :width] = rooted = group.values[:-1] * root
+            scores[:, slopes] = (residual * np.sqrt(precision[place])[:, None])[:, None] * rooted
+            scores[:, -1] = (residual * residual - 1) * (root / 2)
+            weighted = scores * membership[:, None]
+            totals[place] += weighted @ root
+            own[place] += weighted @ scores.transpose(0, 2, 1)
+            flat, entries = weighted.reshape(-1, len(root)), index[place].ravel()
+            # Classes that share a component repeat an entry, which `+=` would count once.
+            np.add.at(observed.ravel(), _pairs(entries, size), (flat @ flat.T).ravel())
+        complete = np.zeros_like(own)
+        complete[..., slopes, slopes] = own[..., :width, :width] * precision[..., None, None]
+        complete[..., -1, -1] = totals[..., 0] / 2
+        own[..., slopes, -1] -= totals[..., slopes]
+        own[..., -1, width:] -= totals[..., width:]
+        pairs = _pairs(index, size)
+        np.subtract.at(observed.ravel(), pairs, own.ravel())
+        expected = np.bincount(pairs, complete.ravel(), size * size).reshape(size, size)
+
+        logits = slice(0, index.shape[1] * width)
+        expected[logits, logits] += logit.information(self.x, state.shares, self.mass)
+        score = np.bincount(index.ravel(), totals.ravel()) - self._ridge * state.parameters
+        score[logits] -= ((state.shares * self.mass) @ self.x.T).ravel()
+        pull = self._strength * self.spread * np.exp(-state.parameters[self._variances])
+        score[self._variances] += pull - self._strength
+        curvature = self._ridge.copy()
+        curvature[self._variances] = pull
+        expected.ravel()[:: size + 1] += curvature
+        return score, observed + expected, expected
+
+
+def _pairs(entries: Array, size: int) -> Array:
+    """Return the flat positions of the square blocks of a matrix at entries[..., :]."""
+    return (entries[..., :, None] * size + entries[..., None, :]).ravel()
