@@ -43,6 +43,20 @@ def summarize(
         for label, values, p in zip(table.index, numbers, table["p_value"], strict=True)
     ]
     legend = [_LEGEND] if any(row[-1] for row in rows) else []
+    return lay_out(title, subtitle, header, rows, facts=facts, notes=notes, legend=legend)
+
+
+def lay_out(
+    title: str,
+    subtitle: str,
+    header: list[str],
+    rows: list[list[str]],
+    *,
+    facts: Mapping[str, str],
+    notes: Sequence[str],
+    legend: Sequence[str] = (),
+) -> Summary:
+    """Lay out cells of text. The first and last columns align left, and the others right."""
     indent = max(map(len, facts)) + 2
     sections = [
         [title],
