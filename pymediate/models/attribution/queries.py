@@ -20,6 +20,7 @@ from pymediate.models.attribution.classes import (
 from pymediate.models.attribution.mixture import split
 
 UNKNOWN = -1
+_TRACE = 1e-6
 _MOST_JOINTLY_BOUNDED = 256
 
 
@@ -43,6 +44,12 @@ class Evidence:
     low: Array
     high: Array
     x: Array | None
+
+    @classmethod
+    def nothing(cls) -> "Evidence":
+        """Return the evidence that everyone matches."""
+        unknown, far = np.array([UNKNOWN]), np.array([np.inf])
+        return cls(unknown, unknown, unknown, -far, far, None)
 
     def take(self, people: slice) -> "Evidence":
         """Keep some of the people."""
@@ -99,30 +106,37 @@ class Query:
         Without a model, the part `chance` of a group that matches on the secondary outcome could
         be any of its members (Horowitz and Manski, 1995).
         """
-        reach = self._reach()
         if self.monotone:
+            reach = self._reach()
             ends = [self._sums(reach * end[:, None]) for end in monotone_extremes(risks)]
             sums = np.stack([np.minimum(*ends), np.maximum(*ends)])
         else:
             sums = np.stack(
                 [-self._greatest(-self.scores, risks), self._greatest(self.scores, risks)]
             )
-        outcome = self.evidence.outcome
-        likely = np.where(outcome == UNKNOWN, 1, np.where(outcome == 1, risks, 1 - risks))
-        total = self._total((self.sizes * self.evidence.cells * likely).sum(axis=1))[:, None]
-        # A logit's ridge leaves a trace of risk where there are no cases.
-        least = 1e-7 * self._total(self.sizes.sum(axis=1))[:, None] * (len(self.x) > 1)
-        lower, upper = self._total(sums) / np.where(total > least, total, np.nan)
+        lower, upper = self._total(sums) / self.matches(risks)
         if self.evidence.has_secondary.any():
-            is_possible = self._total(reach.sum(axis=0)) > 0
-            scores, part = self.scores[..., None], np.maximum(chance, 1e-12)
-            floor = np.where(is_possible, scores, 1).min(axis=(1, 2))
-            ceiling = np.where(is_possible, scores, 0).max(axis=(1, 2))
+            (floor, ceiling), part = self.extremes(), np.maximum(chance, 1e-12)
             lower, upper = (
                 np.maximum(floor, ceiling - (ceiling - lower).round(14) / part),
                 np.minimum(ceiling, floor + (upper - floor).round(14) / part),
             )
         return np.stack([lower, upper]).clip(0, 1)
+
+    def matches(self, risks: Array) -> Array:
+        """Return how many are expected to match on the binary columns, or NaN if nobody is."""
+        outcome, people = self.evidence.outcome, self.sizes * self.evidence.cells
+        likely = np.where(outcome == UNKNOWN, 1, np.where(outcome == 1, risks, 1 - risks))
+        total = self._total((people * likely).sum(axis=1))[:, None]
+        # A logit's ridge leaves a trace of risk where there are no cases.
+        least = _TRACE * (len(self.x) > 1) * self._total(people.sum(axis=1))[:, None]
+        return np.where(total > least, total, np.nan)
+
+    def extremes(self) -> tuple[Array, Array]:
+        """Return the least and greatest score[quantity, person] of anyone who could match."""
+        is_possible, scores = self._total(self._reach().sum(axis=0)) > 0, self.scores[..., None]
+        floor = np.where(is_possible, scores, 1).min(axis=(1, 2))
+        return floor, np.where(is_possible, scores, 0).max(axis=(1, 2))
 
     def _reach(self) -> Array:
         """Return how many people would match the evidence if all were of one class."""

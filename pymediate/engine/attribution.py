@@ -1,0 +1,224 @@
+"""An attribution's fit and its refits to resamples, and the intervals that they give."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from pymediate.arrays import Array, chunks
+from pymediate.inference.blocks import Runner, numerical_work
+from pymediate.inference.intervals import percentile_interval
+from pymediate.inference.resamples import Bootstrap, Units
+from pymediate.models.attribution.climb import Optimum, climb
+from pymediate.models.attribution.identification import Identification
+from pymediate.models.attribution.mixture import Likelihood
+from pymediate.models.attribution.queries import Evidence, Query
+from pymediate.models.attribution.risks import Risks
+from pymediate.models.attribution.rows import Rows
+from pymediate.sampling import Sample
+
+COLUMNS = ("estimate", "std_error", "lower", "upper", "conf_low", "conf_high")
+_BLOCK = 10
+_MOST_PATTERNS_AT_ONCE = 2**13
+_MOST_ANSWERS_AT_ONCE = 2**22
+_FEWEST_ROWS_FOR_THREADS = 10_000
+_REFIT_TOLERANCE = 1e-2
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The secondary outcome's model, and the best fit under each restriction that was tried."""
+
+    best: Optimum
+    candidates: tuple[Optimum, ...]
+    identification: Identification
+    spread: float
+
+    @property
+    def is_identified(self) -> bool:
+        """Whether the likelihood pins the shares down."""
+        checks = self.identification
+        return checks.is_informative and not checks.rivals_disagree and self.best.converged
+
+    @property
+    def optima(self) -> tuple[Optimum, ...]:
+        """The estimate, and the maxima that are nearly as high."""
+        return (self.best, *self.identification.rivals)
+
+
+@dataclass(frozen=True)
+class Refits:
+    """Fits to the resamples that have rows in every cell, along the first axis."""
+
+    seed: int
+    is_kept: Array
+    risks: Risks
+    tables: Array | None
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """Everything that a question about the classes needs."""
+
+    rows: Rows
+    monotone: bool
+    risks: Risks
+    mixture: Mixture | None = None
+    refits: Refits | None = None
+
+    def resampled(self, sims: int, seed: int, runner: Runner) -> "Attribution":
+        """Return this with `sims` refits."""
+        task, blocks = partial(self._refit, sims, seed), chunks(sims, _BLOCK)
+        parts = runner.map(task, blocks, parallel_cost(self.rows), "Bootstrap")
+        is_kept, outcome, exposure, tables = map(np.concatenate, zip(*parts, strict=True))
+        risks = Risks(outcome[is_kept], exposure[is_kept])
+        refits = Refits(seed, is_kept, risks, tables[is_kept] if tables.size else None)
+        return replace(self, refits=refits)
+
+    def answer(self, scores: Array, evidence: Evidence, level: float | None) -> Array:
+        """Return [person, quantity, COLUMNS]. Without a `level` there are no intervals."""
+        sims = 1 if self.refits is None or level is None else len(self.refits.is_kept)
+        size = min(_MOST_ANSWERS_AT_ONCE // (sims * len(scores)), _MOST_PATTERNS_AT_ONCE)
+        size = 1 if evidence.x is None else size  # A group has the sample's patterns to itself.
+        with numerical_work():
+            parts = [
+                self._answer(scores, evidence.take(people), level)
+                for people in chunks(len(evidence.outcome), size)
+            ]
+        return np.concatenate(parts, axis=-1).T
+
+    def estimates(self, scores: Array, evidence: Evidence) -> Array:
+        """Return estimates[person, quantity] alone, without the cost of their bounds."""
+        size, parts = 1 if evidence.x is None else _MOST_PATTERNS_AT_ONCE, []
+        with numerical_work():
+            for people in chunks(len(evidence.outcome), size):
+                query, risks = self._point(scores, evidence.take(people))
+                if self.mixture is None:
+                    values = query.by_entropy(risks)
+                else:
+                    values = query.by_likelihood(self.mixture.best.table[None])[0]
+                parts.append(np.where(np.isnan(query.matches(risks)), np.nan, values)[0].T)
+        return np.concatenate(parts)
+
+    def _point(self, scores: Array, evidence: Evidence) -> tuple[Query, Array]:
+        """Return the query of the sample itself, and its risks."""
+        risks = Risks(self.risks.outcome[None], self.risks.exposure[None])
+        query = self._query(scores, evidence, risks, self.rows.tally(self.rows.counts).sum(0)[None])
+        return query, risks.at(query.x, self.monotone)
+
+    def _answer(self, scores: Array, evidence: Evidence, level: float | None) -> Array:
+        query, at = self._point(scores, evidence)
+        if self.mixture is None:
+            estimates, chance = query.by_entropy(at), np.ones(1)
+        else:
+            fits = [query.by_likelihood(optimum.table[None]) for optimum in self.mixture.optima]
+            estimates, chance = np.concatenate([fit[0] for fit in fits]), fits[0][1]
+        bounds = query.bounds(at, chance)[:, 0]
+        error, limits = np.full_like(estimates[0], np.nan), np.full_like(bounds, np.nan)
+        if self.refits is not None and level is not None:
+            error, limits = self._interval(self.refits, query, chance, level)
+            limits = np.stack(
+                [
+                    np.minimum(limits[0], estimates.min(axis=0)),
+                    np.maximum(limits[1], estimates.max(axis=0)),
+                ]
+            )
+        return np.where(np.isnan(bounds[0]), np.nan, [estimates[0], error, *bounds, *limits])
+
+    def _interval(
+        self, refits: Refits, point: Query, chance: Array, level: float
+    ) -> tuple[Array, Array]:
+        """Return standard errors and limits. Unless a model pins a share, they cover its bounds."""
+        needs_bounds = np.ones(len(point.evidence.outcome), dtype=bool)
+        if self.mixture is not None and refits.tables is not None:
+            # Given a value of the secondary outcome, the bounds say nothing: rivals stand in.
+            needs_bounds = ~point.evidence.has_secondary & (not self.mixture.is_identified)
+        estimates, bounds = [], []
+        for part, sizes in self._batches(refits, point):
+            risks = Risks(refits.risks.outcome[part], refits.risks.exposure[part])
+            query = self._query(point.scores, point.evidence, risks, sizes)
+            if needs_bounds.any():
+                at = risks.at(query.x, self.monotone)
+                bounds.append(query.bounds(at, chance))
+            if self.mixture is None:
+                estimates.append(query.by_entropy(at))
+            elif refits.tables is not None:
+                estimates.append(query.by_likelihood(refits.tables[part])[0])
+        if bounds:
+            lower, upper = np.concatenate(bounds, axis=1)
+            # A resample in which nobody matches the evidence allows any value that classes do.
+            floor, ceiling = point.extremes()
+            lower, upper = (
+                np.where(np.isnan(lower), floor, lower),
+                np.where(np.isnan(upper), ceiling, upper),
+            )
+            wide = np.stack(
+                [percentile_interval(lower, level)[0], percentile_interval(upper, level)[1]]
+            )
+        if not estimates:
+            return np.full_like(wide[0], np.nan), wide
+        draws = np.ma.masked_invalid(np.concatenate(estimates))
+        error = draws.std(axis=0, ddof=1).filled(np.nan)
+        if self.mixture is None:
+            return error, wide
+        limits = percentile_interval(draws.filled(draws.mean(axis=0).filled(np.nan)), level)
+        if bounds:
+            both = np.minimum(limits[0], wide[0]), np.maximum(limits[1], wide[1])
+            limits = np.where(needs_bounds, both, limits)
+        return error, limits
+
+    def _query(self, scores: Array, evidence: Evidence, risks: Risks, sizes: Array | None) -> Query:
+        """A group is spread over the sample's rows, and a person over the cells by propensity."""
+        x = self.rows.x if evidence.x is None else evidence.x
+        if evidence.x is not None or sizes is None:
+            sizes = np.maximum(risks.propensities(x), 1e-100)
+        return Query(scores, evidence, self.monotone, x, sizes)
+
+    def _batches(self, refits: Refits, point: Query) -> Iterator[tuple[slice, Array | None]]:
+        """Yield runs of refits, with their rows' counts[refit, cell, pattern] where needed.
+
+        Without covariates, the propensities are the cells' shares of the counts.
+        """
+        size, n_kept = _MOST_PATTERNS_AT_ONCE // point.x.shape[1], int(refits.is_kept.sum())
+        if point.evidence.x is not None or len(point.x) == 1:
+            yield from ((part, None) for part in chunks(n_kept, size))
+            return
+        sims, done = len(refits.is_kept), 0
+        for block in chunks(sims, _BLOCK):
+            counts = self._counts(sims, refits.seed, block)[refits.is_kept[block]]
+            for part in chunks(len(counts), size):
+                sizes = np.array([self.rows.tally(drawn).sum(axis=0) for drawn in counts[part]])
+                yield slice(done + part.start, done + part.stop), sizes
+            done += len(counts)
+
+    def _counts(self, sims: int, seed: int, block: slice) -> Array:
+        sample = Sample(np.ones_like(self.rows.counts), self.rows.counts)
+        return Bootstrap(Units(sample), sims, seed).counts(block).astype(float)
+
+    def _refit(self, sims: int, seed: int, block: slice) -> tuple[Array, Array, Array, Array]:
+        rows, mixture, resamples = self.rows, self.mixture, self._counts(sims, seed, block)
+        # A cell without cases would have none in any resample, and its risk would look certain.
+        # Resampling one more row with the unseen outcome gives the rule of three.
+        seen = rows.tally(rows.counts)
+        unseen = ~seen.any(axis=-1, keepdims=True) * seen[::-1] / seen.sum(axis=(0, 2))[:, None]
+        rng = np.random.default_rng([seed, block.start, 1])
+        is_kept, fits, tables = [], [], []
+        for number, counts in enumerate(resamples, block.start):
+            tally = rows.tally(counts)
+            is_kept.append(tally.any(axis=(0, 2)).all())
+            tally += unseen * rng.poisson(1, (*unseen.shape[:2], 1))
+            fits.append(Risks.fit(rows.x, tally, self.risks) if is_kept[-1] else self.risks)
+            if mixture is not None and mixture.identification.is_informative:
+                # Maxima that fit about equally well take turns as the start.
+                start = mixture.optima[number % len(mixture.optima)]
+                likelihood = Likelihood(rows, counts, start.layout, mixture.spread)
+                parameters = start.layout.pack(start.table)
+                tables.append(climb(likelihood, parameters, _REFIT_TOLERANCE).table)
+        outcome, exposure = zip(*((fit.outcome, fit.exposure) for fit in fits), strict=True)
+        return np.array(is_kept), np.array(outcome), np.array(exposure), np.array(tables)
+
+
+def parallel_cost(rows: Rows) -> float:
+    """Return the nanoseconds of a fit that threads can share. Small fits hold Python's lock."""
+    return 1e3 * len(rows.counts) * (len(rows.counts) >= _FEWEST_ROWS_FOR_THREADS)

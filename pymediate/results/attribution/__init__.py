@@ -1,0 +1,1 @@
+"""The result of `attribute`: its questions, summary and plots."""
