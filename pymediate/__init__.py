@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from pymediate import datasets, models
+from pymediate.analyses.attribute import attribute
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.multimediate import multimediate
 from pymediate.analyses.two_part import mediate_two_part
@@ -14,16 +15,19 @@ from pymediate.errors import (
     MediationError,
     ModelError,
 )
+from pymediate.results.attribution.result import AttributionResult
 from pymediate.results.mediation import MediationResult
 
 __version__ = version("pymediate-causal")
 __all__ = [
     "ArgumentError",
+    "AttributionResult",
     "DataError",
     "EstimationError",
     "MediationError",
     "MediationResult",
     "ModelError",
+    "attribute",
     "datasets",
     "logpos",
     "mediate",
