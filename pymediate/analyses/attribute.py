@@ -231,4 +231,4 @@ def _fit_mixture(fit: Attribution, search: Search, components: str, secondary: A
     answer = fit.answer(class_scores(fit.monotone), Evidence.nothing(), None)[0]
     widths = answer[:, COLUMNS.index("upper")] - answer[:, COLUMNS.index("lower")]
     candidates = tuple(optima[0] for optima in found.values())
-    return Mixture(optima[0], candidates, examine(search, optima, widths), search.spread)
+    return Mixture(optima[0], candidates, examine(search, optima, fit.risks, widths), search.spread)

@@ -51,9 +51,8 @@ class Covariates:
         names, matrix = whole._expand(table)
         redundant = dependent_columns(triangular_root(matrix))
         kept = [k for k in range(len(names)) if k not in redundant]
-        return replace(whole, kept=tuple(kept), names=tuple(names[k] for k in kept)), matrix[
-            :, kept
-        ]
+        learned = replace(whole, kept=tuple(kept), names=tuple(names[k] for k in kept))
+        return learned, matrix[:, kept]
 
     @property
     def variables(self) -> list[Any]:
@@ -80,7 +79,7 @@ class Covariates:
                     names += [f"{name}[T.{level}]" for level in levels[1:]]
                     parts.append(np.eye(len(levels))[column.cat.codes, 1:])
         matrix = np.hstack(parts)
-        if bad := [n for n, ok in zip(names, np.isfinite(matrix).all(0), strict=True) if not ok]:
+        if bad := [names[k] for k in np.flatnonzero(~np.isfinite(matrix).all(axis=0))]:
             raise DataError(
                 f"In adjust, {listing(bad)} is infinite or undefined in some rows. "
                 "Correct those values, or change the term."

@@ -23,7 +23,6 @@ _BLOCK = 10
 _MOST_PATTERNS_AT_ONCE = 2**13
 _MOST_ANSWERS_AT_ONCE = 2**22
 _FEWEST_ROWS_FOR_THREADS = 10_000
-_REFIT_TOLERANCE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -214,7 +213,7 @@ class Attribution:
                 start = mixture.optima[number % len(mixture.optima)]
                 likelihood = Likelihood(rows, counts, start.layout, mixture.spread)
                 parameters = start.layout.pack(start.table)
-                tables.append(climb(likelihood, parameters, _REFIT_TOLERANCE).table)
+                tables.append(climb(likelihood, parameters, is_refit=True).table)
         outcome, exposure = zip(*((fit.outcome, fit.exposure) for fit in fits), strict=True)
         return np.array(is_kept), np.array(outcome), np.array(exposure), np.array(tables)
 

@@ -9,8 +9,11 @@ from pymediate.arrays import Array
 from pymediate.models.attribution.mixture import Layout, Likelihood, State
 
 _MOST_EM_STEPS, _MOST_NEWTON_STEPS = 30, 400
+_TOLERANCE, _REFIT_TOLERANCE = 1e-7, 1e-2
 # EM's steps are the cheaper, until they gain less than this.
 _SLOW_GAIN = 0.5
+# More damping than this can shorten a step enough to pass for convergence.
+_SLIGHT_DAMPING = 1e-3
 _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 0.02, 1e-4, 1e8
 
 
@@ -35,11 +38,15 @@ class Optimum:
         return cost * self.layout.n_parameters - 2 * self.log_likelihood
 
 
-def climb(likelihood: Likelihood, start: Array, tolerance: float = 1e-7) -> Optimum:
-    """Maximize from the parameters `start`. A step that would go downhill is never taken."""
+def climb(likelihood: Likelihood, start: Array, is_refit: bool = False) -> Optimum:
+    """Maximize from the parameters `start`. A step that would go downhill is never taken.
+
+    A refit starts near its maximum, and needs it only to well within the sampling error.
+    """
+    em_steps, tolerance = (1, _REFIT_TOLERANCE) if is_refit else (_MOST_EM_STEPS, _TOLERANCE)
     state = likelihood.evaluate(start)
     history = [state.objective]
-    for _ in range(_MOST_EM_STEPS):
+    for _ in range(em_steps):
         trial = likelihood.evaluate(likelihood.improve(state))
         gain = trial.objective - state.objective
         if gain > 0:
@@ -70,7 +77,7 @@ def _newton_step(
         if not failed:
             trial = likelihood.evaluate(state.parameters + step)
             gain, promised = trial.objective - state.objective, score @ step / 2
-            if promised * (1 + damping / _LEAST_DAMPING) < tolerance:
+            if promised * (1 + damping / _SLIGHT_DAMPING) < tolerance:
                 return trial if gain > 0 else state, damping, True
             if gain > 0:
                 return trial, damping / (8 if gain > 0.7 * promised else 1.5), False

@@ -4,17 +4,21 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
+from scipy import special
 
 from pymediate.arrays import Array
-from pymediate.models.attribution.classes import responses
+from pymediate.models.attribution.classes import N_CELLS, responses
 from pymediate.models.attribution.climb import Optimum, climb
 from pymediate.models.attribution.mixture import split
+from pymediate.models.attribution.risks import Risks, log_likelihood
 from pymediate.models.attribution.search import Search
+from pymediate.models.attribution.unlabelled import classless_bic
 
 NEARLY_EQUAL = 4.0
 _MOST_RIVALS = 8
 _MOST_REFUSED_MERGERS = 3
 _FEWEST_TIED = 10
+_MISFIT_LEVEL = 0.001
 # Maxima disagree if a share differs by this part of the width of its bounds.
 _DISAGREEMENT = 0.2
 
@@ -29,6 +33,10 @@ class Identification:
         Sets of classes that the secondary outcome does not tell apart.
     is_determined
         Whether the classes that it does tell apart, with the risks, fix every share.
+    beats_classless
+        Whether BIC prefers the model to one in which the secondary outcome ignores the classes.
+    fits_risks
+        Whether the risks that its shares imply agree with the observed ones.
     heap
         A repeated value of the secondary outcome that a component has collapsed onto.
     rivals
@@ -39,6 +47,8 @@ class Identification:
 
     alike: tuple[tuple[int, ...], ...]
     is_determined: bool
+    beats_classless: bool
+    fits_risks: bool
     heap: float | None
     rivals: tuple[Optimum, ...]
     rivals_disagree: bool
@@ -46,10 +56,10 @@ class Identification:
     @property
     def is_informative(self) -> bool:
         """Whether the model can be trusted to narrow the bounds at all."""
-        return self.is_determined and self.heap is None
+        return self.is_determined and self.beats_classless and self.fits_risks and self.heap is None
 
 
-def examine(search: Search, optima: list[Optimum], widths: Array) -> Identification:
+def examine(search: Search, optima: list[Optimum], risks: Risks, widths: Array) -> Identification:
     """Check the first of `optima`. `widths` are those of the shares' bounds."""
     best, *others = optima
     near = [other for other in others if other.objective > best.objective - NEARLY_EQUAL]
@@ -62,6 +72,9 @@ def examine(search: Search, optima: list[Optimum], widths: Array) -> Identificat
     return Identification(
         tuple(classes for classes in sets if len(classes) > 1),
         _fixes_shares(kin, search.monotone),
+        best.criterion(np.log(search.rows.counts.sum()))
+        < classless_bic(search.rows, risks, search.spread),
+        _fits_risks(search, best, risks),
         _heap(search, best),
         rivals,
         bool((gaps > _DISAGREEMENT).any()),
@@ -76,7 +89,7 @@ def _merge_alike(search: Search, best: Optimum) -> Array:
             joined = np.where(kin == b, a, kin)
             layout = replace(best.layout, kin=tuple(joined.tolist()))
             start = layout.pack(best.table, best.shares[:, None] + 1e-12)
-            merged = climb(search.likelihood(layout), start, tolerance=1e-2)
+            merged = climb(search.likelihood(layout), start, is_refit=True)
             if merged.criterion(cost) < best.criterion(cost):
                 best, kin = merged, joined
                 break
@@ -105,6 +118,13 @@ def _fixes_shares(kin: Array, monotone: bool) -> bool:
     outcomes = responses(monotone)
     seen = [(kin == label) & (outcomes == y) for label in np.unique(kin) for y in (0, 1)]
     return bool(np.linalg.matrix_rank(np.vstack(seen).astype(float)) == len(kin))
+
+
+def _fits_risks(search: Search, best: Optimum, risks: Risks) -> bool:
+    x, tally = search.rows.x, search.rows.tally(search.rows.counts)
+    implied = responses(search.monotone) @ special.softmax(split(best.table)[0][0] @ x, axis=0)
+    gap = log_likelihood(risks.at(x, False), tally) - log_likelihood(implied.clip(0, 1), tally)
+    return bool(2 * gap < special.chdtri(N_CELLS * len(x), _MISFIT_LEVEL))
 
 
 def _heap(search: Search, best: Optimum) -> float | None:

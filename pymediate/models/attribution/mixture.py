@@ -175,6 +175,11 @@ class Likelihood:
         parameters[logits[0]] = moved - moved.mean(axis=0)
         return parameters
 
+    def from_memberships(self, memberships: list[Array]) -> Array:
+        """Return the table that an M-step makes of guessed memberships."""
+        flat = self.evaluate(np.zeros(self.layout.size))
+        return self.improve(flat._replace(memberships=memberships))[self.layout.index]
+
     def derivatives(self, state: State) -> tuple[Array, Array, Array]:
         """Return the score, the observed information, and the information if classes were seen.
 
@@ -206,11 +211,11 @@ class Likelihood:
         own[..., -1, width:] -= totals[..., width:]
         pairs = _pairs(index, size)
         np.subtract.at(observed.ravel(), pairs, own.ravel())
-        expected = np.bincount(pairs, complete.ravel(), size * size).reshape(size, size)
+        expected: Array = np.bincount(pairs, complete.ravel(), size * size).reshape(size, size)
 
         logits = slice(0, index.shape[1] * width)
         expected[logits, logits] += logit.information(self.x, state.shares, self.mass)
-        score = np.bincount(index.ravel(), totals.ravel()) - self._ridge * state.parameters
+        score: Array = np.bincount(index.ravel(), totals.ravel()) - self._ridge * state.parameters
         score[logits] -= ((state.shares * self.mass) @ self.x.T).ravel()
         pull = self._strength * self.spread * np.exp(-state.parameters[self._variances])
         score[self._variances] += pull - self._strength

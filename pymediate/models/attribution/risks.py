@@ -64,16 +64,18 @@ class Risks:
         risks, weights, found = self.at(x, False), self.propensities(x) + 1e-300, {}
         for pair in INEQUALITIES:
             cells = list(pair)
-            free, (others, cases) = risks[cells], tally[:, cells]
+            free = risks[cells]
             is_reversed = free[0] > free[1] + (_ROUNDING if len(x) > 1 else 1e-15)
             if is_reversed.any():
                 pooled = np.where(is_reversed, np.average(free, 0, weights[cells]), free)
-                fits = [
-                    (special.xlogy(cases, risk) + special.xlog1py(others, -risk)).sum()
-                    for risk in (free, pooled)
-                ]
+                fits = [log_likelihood(risk, tally[:, cells]) for risk in (free, pooled)]
                 found[pair] = float(special.chdtrc(len(x), max(2 * (fits[0] - fits[1]), 0)) / 2)
         return found
+
+
+def log_likelihood(risks: Array, tally: Array) -> float:
+    """Return the log likelihood of counts[outcome, ...]."""
+    return float((special.xlogy(tally[1], risks) + special.xlog1py(tally[0], -risks)).sum())
 
 
 def in_order(risks: Array, weights: Array) -> Array:

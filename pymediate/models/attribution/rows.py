@@ -61,9 +61,11 @@ class Rows:
         place = np.ravel_multi_index((self.outcome, self.cell, self.pattern), shape)
         return np.bincount(place, counts, np.prod(shape)).reshape(shape)
 
-    def regress(self) -> tuple[Array, Array]:
+    def regress(self, by_outcome: bool = False) -> tuple[Array, Array]:
         """Regress the secondary outcome on cells and covariates. Return shifts and residuals."""
-        design = np.column_stack([np.eye(N_CELLS)[self.cell], self.x[1:, self.pattern].T])
+        cells = np.eye(N_CELLS)[self.cell]
+        cases = [cells * self.outcome[:, None]] if by_outcome else []
+        design = np.column_stack([cells, *cases, self.x[1:, self.pattern].T])
         weight = np.sqrt(self.counts)
         fitted = np.linalg.lstsq(design * weight[:, None], self.secondary * weight, rcond=None)[0]
         return fitted[:N_CELLS], self.secondary - design @ fitted

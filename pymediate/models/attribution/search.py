@@ -18,11 +18,12 @@ from pymediate.models.attribution.climb import Optimum, climb
 from pymediate.models.attribution.mixture import Layout, Likelihood, split
 from pymediate.models.attribution.risks import in_order
 from pymediate.models.attribution.rows import Rows
+from pymediate.models.attribution.unlabelled import matched_memberships
 
 # Applies a function to each start, perhaps in parallel.
 Mapper = Callable[[Callable[[Array], Optimum], Sequence[Array]], list[Optimum]]
 
-_MOST_ROUNDS = 4
+_MOST_ROUNDS, _MATCHINGS = 4, 2
 _SAME_HEIGHT = 1e-3
 
 
@@ -53,18 +54,19 @@ class Search:
 
         A class's components in different cells could swap labels with another's, so the freer
         models start from the shared one. Other starts must beat that by BIC's price of a
-        parameter. Among several choices, they are tried only where AIC prefers the freer model.
+        parameter. Among several choices, most are tried only where AIC prefers the freer model.
         """
-        found = {}
+        found: dict[str, list[Optimum]] = {}
+        margin = np.log(self.rows.counts.sum()) / 2
         for components in choices:
             if components == "shared":
                 found[components] = self._shared
                 continue
             layout = self.layout(components)
-            anchors = [self._shared[0].table, self._shifted]
-            optima = _ranked(self._climb(layout, anchors))
+            optima = _ranked(self._climb(layout, [self._shared[0].table, self._shifted]))
+            if components != "shared_mean":
+                optima = _ranked(optima + self._climb(layout, self._matched), margin)
             if len(choices) == 1 or optima[0].criterion(2) < self._shared[0].criterion(2):
-                margin = np.log(self.rows.counts.sum()) / 2
                 optima = _ranked(optima + self._climb(layout, self.starts(layout)), margin)
                 optima = self._relabelled(optima, margin)
             found[components] = optima
@@ -100,6 +102,13 @@ class Search:
         split(table)[1][..., 0] += shifts[:, None]
         return table
 
+    @cached_property
+    def _matched(self) -> list[Array]:
+        """Tables for exposures that move each class's mean in its own way."""
+        likelihood = self.likelihood(self.layout("cell"))
+        labellings = matched_memberships(self.rows, likelihood, _MATCHINGS)
+        return [likelihood.from_memberships(memberships) for memberships in labellings]
+
     def _climb(self, layout: Layout, tables: Sequence[Array]) -> list[Optimum]:
         return self.run(partial(climb, self.likelihood(layout)), [layout.pack(t) for t in tables])
 
@@ -118,9 +127,7 @@ class Search:
         shares += 0.01 * shares.mean(axis=1, keepdims=True) + 1e-6
         likelihood = self.likelihood(layout)
         weights = [shares[group.classes][:, piece[group.rows]] for group in likelihood.groups]
-        flat = likelihood.evaluate(np.zeros(layout.size))
-        guess = flat._replace(memberships=[weight / weight.sum(axis=0) for weight in weights])
-        return likelihood.improve(guess)[layout.index]
+        return likelihood.from_memberships([weight / weight.sum(axis=0) for weight in weights])
 
     def _from_monotone(self) -> Array:
         """Start 16 classes at the best six, so that the larger model fits no worse."""

@@ -11,6 +11,7 @@ from pymediate.models.attribution.classes import N_CELLS, class_codes
 from pymediate.results.attribution.variables import Variables, setting
 
 _FEWEST_EVENTS_PER_COEFFICIENT = 5
+_VISIBLE_GAP = 5e-5
 
 
 def facts(fit: Attribution, variables: Variables, n_dropped: int) -> dict[str, str]:
@@ -34,9 +35,9 @@ def facts(fit: Attribution, variables: Variables, n_dropped: int) -> dict[str, s
 
 
 def notes(
-    fit: Attribution, variables: Variables, broken: Sequence[tuple[int, int]], shares: pd.DataFrame
+    fit: Attribution, variables: Variables, broken: Sequence[tuple[int, int]], shown: pd.DataFrame
 ) -> Iterator[str]:
-    """Yield the cautions. `shares` are the classes' probabilities without evidence."""
+    """Yield the cautions. `shown` is the table that they accompany."""
     if fit.mixture is None:
         yield (
             "The data identify only the bounds. The estimate is the most even split within them, "
@@ -44,15 +45,11 @@ def notes(
         )
     else:
         yield from _about_mixture(fit, fit.mixture, variables)
-        gap = np.maximum(
-            shares["lower"] - shares["conf_high"], shares["conf_low"] - shares["upper"]
-        )
-        # The bounds have sampling error too, about that of a proportion in the smallest cell.
-        share, size = shares["estimate"], np.bincount(fit.rows.cell, fit.rows.counts).min()
-        if (gap > 3 * np.sqrt(share * (1 - share) / size) + 1 / size).any():
+        gaps = np.maximum(shown["lower"] - shown["estimate"], shown["estimate"] - shown["upper"])
+        if gaps.max() > _VISIBLE_GAP:
             yield (
-                f"Some intervals lie well outside the bounds, so the normal model of "
-                f"{variables.secondary} fits badly. Rely on the bounds."
+                "An estimate can lie outside its bounds. They take the observed risks as exact, "
+                f"while the likelihood also learns about the risks from {variables.secondary}."
             )
     if broken:
         where = " at some values of the covariates" * (len(fit.rows.x) > 1)
@@ -75,6 +72,10 @@ def _about_mixture(fit: Attribution, mixture: Mixture, variables: Variables) -> 
     reasons = []
     if not checks.is_determined:
         reasons.append(f"{name} does not tell enough classes apart (alike: {alike})")
+    elif not checks.beats_classless:
+        reasons.append(f"BIC prefers a model in which {name} is unrelated to the classes")
+    if not checks.fits_risks:
+        reasons.append(f"the normal model of {name} implies risks unlike the observed ones")
     if checks.heap is not None:
         reasons.append(
             f"a normal component has collapsed onto the rows with {name}={checks.heap:.6g}"
@@ -112,7 +113,7 @@ def _about_cells(fit: Attribution, variables: Variables) -> Iterator[str]:
             f"{named(few)}: too few cases or non-cases for {width} coefficients. Overfitted risks "
             "make the bounds too narrow, so consider fewer covariates."
         )
-    ranks = [np.linalg.matrix_rank(fit.rows.x[:, seen], 1e-8) for seen in tally.any(axis=0)]
+    ranks = [np.linalg.matrix_rank(fit.rows.x[:, seen], 1e-8) for seen in tally.sum(axis=0) > 0]
     if lacking := [cell for cell in range(N_CELLS) if ranks[cell] < width]:
         yield (
             f"Some values of the covariates never occur with {named(lacking)}. The risks there "

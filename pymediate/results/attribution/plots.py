@@ -33,7 +33,7 @@ def plot_shares(table: pd.DataFrame, label: str, conf_level: float, ax: "Axes | 
     ax.set_xlim(0, min(1, 1.05 * table[["estimate", "upper", "conf_high"]].max().max()))
     ax.set_xlabel(label, **_PLAIN)
     ax.spines[["top", "right", "left"]].set_visible(False)
-    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="y", length=0, pad=8)
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, borderaxespad=0)
     return ax
 
@@ -65,7 +65,7 @@ def plot_curves(panels: Sequence[tuple[str, pd.DataFrame | None]], name: str, ax
                     curve, color=f"C{k}", linestyle="-" if k < 10 else "-."
                 )
         values = curves.index.to_numpy()
-        for k in np.flatnonzero(np.diff(curves.to_numpy().argmax(axis=1))):
+        for k in np.flatnonzero(np.diff(curves.to_numpy().argmax(axis=1))).tolist():
             panel.axvline(values[k : k + 2].mean(), color="0.6", linestyle="--", linewidth=0.8)
     for bottom, left in zip(axes[1], axes[:, 0], strict=True):
         bottom.set_xlabel(name, **_PLAIN)

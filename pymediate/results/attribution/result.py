@@ -113,7 +113,7 @@ class AttributionResult:
             ["Class", "Estimate", *columns, " The outcome occurs"],
             rows,
             facts=facts,
-            notes=self.notes,
+            notes=list(notes.notes(self._fit, self._variables, self._broken, table)),
         )
 
     def plot(self, given: Any = None, *, ax: "Axes | None" = None) -> "Axes":
