@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pymediate.arrays import Array
-from pymediate.design.levels import is_numeric, observed_levels
+from pymediate.design.levels import observed_levels
 from pymediate.errors import ArgumentError, DataError, listing
 
 _ABSENT = re.compile(r"(n|false|none|never|absent|control|negative|no|not|non)\b.*")
@@ -38,9 +38,9 @@ class Binary:
             )
         if present is not None:
             is_reversed = cls(name, (levels[0], levels[1])).code(present) == 0
-        elif _denies(keys[0], keys[1]) != _denies(keys[1], keys[0]) and not is_numeric(column):
+        elif _denies(keys[0], keys[1]) != _denies(keys[1], keys[0]):
             is_reversed = _denies(keys[1], keys[0])
-        elif is_numeric(column) or isinstance(column.dtype, pd.CategoricalDtype):
+        elif isinstance(column.dtype, pd.CategoricalDtype) or str not in map(type, keys):
             is_reversed = False
         else:
             raise DataError(

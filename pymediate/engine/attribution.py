@@ -107,65 +107,61 @@ class Attribution:
         return query, risks.at(query.x, self.monotone)
 
     def _answer(self, scores: Array, evidence: Evidence, level: float | None) -> Array:
-        query, at = self._point(scores, evidence)
+        query, risks = self._point(scores, evidence)
         if self.mixture is None:
-            estimates, chance = query.by_entropy(at), np.ones(1)
+            estimates, chance = query.by_entropy(risks), np.ones(1)
         else:
             fits = [query.by_likelihood(optimum.table[None]) for optimum in self.mixture.optima]
             estimates, chance = np.concatenate([fit[0] for fit in fits]), fits[0][1]
-        bounds = query.bounds(at, chance)[:, 0]
-        error, limits = np.full_like(estimates[0], np.nan), np.full_like(bounds, np.nan)
+        bounds = query.bounds(risks, chance)[:, 0]
+        error = low = high = np.full_like(bounds[0], np.nan)
         if self.refits is not None and level is not None:
-            error, limits = self._interval(self.refits, query, chance, level)
-            limits = np.stack(
-                [
-                    np.minimum(limits[0], estimates.min(axis=0)),
-                    np.maximum(limits[1], estimates.max(axis=0)),
-                ]
-            )
-        return np.where(np.isnan(bounds[0]), np.nan, [estimates[0], error, *bounds, *limits])
+            # An interval spans the estimate, its rivals, and each kind of limits that applies.
+            spanned = [estimates]
+            if self.mixture is None or self.refits.tables is not None:
+                draws = self._estimate_draws(self.refits, query)
+                error = draws.std(axis=0, ddof=1)
+                spanned.append(percentile_interval(draws, level))
+            if (is_open := self._rests_on_bounds(evidence)).any():
+                limits = self._bounds_interval(self.refits, query, chance, level)
+                spanned.append(np.where(is_open, limits, estimates[0]))
+            low, high = np.concatenate(spanned).min(axis=0), np.concatenate(spanned).max(axis=0)
+        return np.where(np.isnan(bounds[0]), np.nan, [estimates[0], error, *bounds, low, high])
 
-    def _interval(
-        self, refits: Refits, point: Query, chance: Array, level: float
-    ) -> tuple[Array, Array]:
-        """Return standard errors and limits. Unless a model pins a share, they cover its bounds."""
-        needs_bounds = np.ones(len(point.evidence.outcome), dtype=bool)
-        if self.mixture is not None and refits.tables is not None:
-            # Given a value of the secondary outcome, the bounds say nothing: rivals stand in.
-            needs_bounds = ~point.evidence.has_secondary & (not self.mixture.is_identified)
-        estimates, bounds = [], []
+    def _rests_on_bounds(self, evidence: Evidence) -> Array:
+        """Say for each person whether the interval must cover the bounds."""
+        if self.mixture is None or not self.mixture.identification.is_informative:
+            return np.ones(len(evidence.outcome), dtype=bool)
+        # Given the secondary outcome the bounds say little, and the rival maxima show the doubt.
+        return ~evidence.has_secondary & (not self.mixture.is_identified)
+
+    def _estimate_draws(self, refits: Refits, point: Query) -> Array:
+        parts = [
+            query.by_entropy(risks.at(query.x, self.monotone))
+            if refits.tables is None
+            else query.by_likelihood(refits.tables[part])[0]
+            for part, query, risks in self._refitted(refits, point)
+        ]
+        # A resample in which nobody matches the evidence has no estimate.
+        draws = np.ma.masked_invalid(np.concatenate(parts))
+        return draws.filled(draws.mean(axis=0).filled(np.nan))
+
+    def _bounds_interval(self, refits: Refits, point: Query, chance: Array, level: float) -> Array:
+        parts = [
+            query.bounds(risks.at(query.x, self.monotone), chance)
+            for _, query, risks in self._refitted(refits, point)
+        ]
+        draws = np.concatenate(parts, axis=1)
+        # A resample in which nobody matches the evidence allows whatever the classes do.
+        lower, upper = np.where(np.isnan(draws), np.array(point.extremes())[:, None], draws)
+        return np.stack(
+            [percentile_interval(lower, level)[0], percentile_interval(upper, level)[1]]
+        )
+
+    def _refitted(self, refits: Refits, point: Query) -> Iterator[tuple[slice, Query, Risks]]:
         for part, sizes in self._batches(refits, point):
             risks = Risks(refits.risks.outcome[part], refits.risks.exposure[part])
-            query = self._query(point.scores, point.evidence, risks, sizes)
-            if needs_bounds.any():
-                at = risks.at(query.x, self.monotone)
-                bounds.append(query.bounds(at, chance))
-            if self.mixture is None:
-                estimates.append(query.by_entropy(at))
-            elif refits.tables is not None:
-                estimates.append(query.by_likelihood(refits.tables[part])[0])
-        if bounds:
-            lower, upper = np.concatenate(bounds, axis=1)
-            # A resample in which nobody matches the evidence allows any value that classes do.
-            floor, ceiling = point.extremes()
-            lower, upper = (
-                np.where(np.isnan(lower), floor, lower),
-                np.where(np.isnan(upper), ceiling, upper),
-            )
-            wide = np.stack(
-                [percentile_interval(lower, level)[0], percentile_interval(upper, level)[1]]
-            )
-        if not estimates:
-            return np.full_like(wide[0], np.nan), wide
-        draws = np.ma.masked_invalid(np.concatenate(estimates))
-        error = draws.std(axis=0, ddof=1).filled(np.nan)
-        if self.mixture is None:
-            return error, wide
-        limits = percentile_interval(draws.filled(draws.mean(axis=0).filled(np.nan)), level)
-        if bounds:
-            both = np.minimum(limits[0], wide[0]), np.maximum(limits[1], wide[1])
-            limits = np.where(needs_bounds, both, limits)
-        return error, limits
+            yield part, self._query(point.scores, point.evidence, risks, sizes), risks
 
     def _query(self, scores: Array, evidence: Evidence, risks: Risks, sizes: Array | None) -> Query:
         """A group is spread over the sample's rows, and a person over the cells by propensity."""

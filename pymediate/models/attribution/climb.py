@@ -11,7 +11,7 @@ from pymediate.models.attribution.mixture import Layout, Likelihood, State
 _MOST_EM_STEPS, _MOST_NEWTON_STEPS = 30, 400
 _TOLERANCE, _REFIT_TOLERANCE = 1e-7, 1e-2
 # EM's steps are the cheaper, until they gain less than this.
-_SLOW_GAIN = 0.5
+_SLOW_GAIN = 5.0
 # More damping than this can shorten a step enough to pass for convergence.
 _SLIGHT_DAMPING = 1e-3
 _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 0.02, 1e-4, 1e8

@@ -119,11 +119,8 @@ class Likelihood:
     def evaluate(self, parameters: Array) -> State:
         """Do the E-step."""
         logits, means, log_variances = split(parameters[self.layout.index])
-        scores = logits[0] @ self.x
-        top = scores.max(axis=0)
-        shares = np.exp(scores - top)
-        sums = shares.sum(axis=0)
-        value = -self.mass @ (top + np.log(sums)) - self.total * np.log(2 * np.pi) / 2
+        shares = logits[0] @ self.x
+        value = -self.mass @ _normalize(shares) - self.total * np.log(2 * np.pi) / 2
         # One product then gives a group's standardized residuals and its log weights.
         maps = np.zeros((N_CELLS, 2, len(shares), self.layout.width + 1))
         maps[:, 0, :, :-1], maps[:, 0, :, -1], maps[:, 1, :, :-1] = -means, 1, logits
@@ -133,17 +130,13 @@ class Likelihood:
         for group in self.groups:
             residual, joint = maps[group.cell][:, group.classes] @ group.values
             joint -= 0.5 * residual * residual
-            top = joint.max(axis=0)
-            joint -= top
-            density = np.exp(joint, out=joint).sum(axis=0)
-            value += group.counts @ (top + np.log(density))
-            joint /= density
+            value += group.counts @ _normalize(joint)
             memberships.append(joint)
             residuals.append(residual)
         relative = parameters[self._variances] - np.log(self.spread)
         penalty = self._ridge @ parameters**2 / 2
         penalty += self._strength * (np.exp(-relative) + relative - 1).sum()
-        return State(parameters, value - penalty, value, shares / sums, memberships, residuals)
+        return State(parameters, value - penalty, value, shares, memberships, residuals)
 
     def improve(self, state: State) -> Array:
         """Do the M-step: exactly for the means and then the variances, one step for the logits."""
@@ -223,6 +216,18 @@ class Likelihood:
         curvature[self._variances] = pull
         expected.ravel()[:: size + 1] += curvature
         return score, observed + expected, expected
+
+
+def _normalize(logs: Array) -> Array:
+    """Turn log weights[class, row] into probabilities in place, and return their log totals."""
+    top = logs.max(axis=0)
+    if len(logs) == 1:
+        logs[:] = 1
+        return top
+    logs -= top
+    totals = np.exp(logs, out=logs).sum(axis=0)
+    logs *= 1 / totals
+    return top + np.log(totals)
 
 
 def _pairs(entries: Array, size: int) -> Array:

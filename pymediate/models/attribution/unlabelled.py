@@ -70,7 +70,7 @@ def classless_bic(rows: Rows, risks: Risks, spread: float) -> float:
 
 
 def _fit_normals(values: Array, counts: Array, size: int, spread: float) -> Array:
-    """Return weights, means and variances[3, component], by EM on quantiles from Ward's clusters."""
+    """Return weights, means and variances[3, component], by EM on quantiles from Ward's tree."""
     order, total = np.argsort(values, kind="stable"), counts.sum()
     ranks = (np.arange(_QUANTILES) + 0.5) * total / _QUANTILES
     points = values[order][np.searchsorted(np.cumsum(counts[order]), ranks)].round(7)
