@@ -61,9 +61,12 @@ def classless_bic(rows: Rows, risks: Risks, spread: float) -> float:
     residuals, cost = rows.regress(by_outcome=True)[1], np.log(rows.counts.sum())
     binary = log_likelihood(risks.at(rows.x, False), rows.tally(rows.counts))
     n_coefficients = N_CELLS * len(rows.x) + 2 * N_CELLS + len(rows.x) - 1
-    criteria = []
+    # Quantiles miss a lone outlier, so one row's worth of weight goes to a very wide component.
+    outliers, criteria = np.array([1 / rows.counts.sum(), 0, spread + (residuals**2).max()]), []
     for size in range(1, _MOST_ERROR_COMPONENTS + 1):
-        logs = _log_joint(residuals, _fit_normals(residuals, rows.counts, size, spread))
+        normals = _fit_normals(residuals, rows.counts, size, spread)
+        normals[0] *= 1 - outliers[0]
+        logs = _log_joint(residuals, np.column_stack([normals, outliers]))
         value = binary + rows.counts @ special.logsumexp(logs, axis=0)
         criteria.append(cost * (n_coefficients + 3 * size - 2) - 2 * value)
     return float(min(criteria))
