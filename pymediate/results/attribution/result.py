@@ -94,10 +94,10 @@ class AttributionResult:
             columns[level] = ["conf_low", "conf_high"]
         rows = [
             [
-                str(code),
+                f"{code}  {row['label']}",
                 f"{100 * row['estimate']:.2f}",
                 *("{:.2f} to {:5.2f}".format(*100 * row[ends]) for ends in columns.values()),
-                f" {row['label']}",
+                "",
             ]
             for code, row in table.iterrows()
         ]
@@ -107,13 +107,12 @@ class AttributionResult:
                 f"log likelihood {self.loglik:.1f}, AIC {self.aic:.1f}, BIC {self.bic:.1f}"
             )
         method = "entropy" if self._fit.mixture is None else "likelihood"
+        heading = f"Percent in each class, given {describe(given) or 'no evidence'}"
         return lay_out(
             f"Attribution of {self._variables.outcome.name}, by maximum {method}",
-            f"Percent in each class, given {describe(given) or 'no evidence'}",
-            ["Class", "Estimate", *columns, " The outcome occurs"],
-            rows,
-            facts=facts,
-            notes=list(notes.notes(self._fit, self._variables, self._broken, table)),
+            {heading: [["Class, and when the outcome occurs", "Estimate", *columns, ""], *rows]},
+            facts,
+            list(notes.notes(self._fit, self._variables, self._broken, table)),
         )
 
     def plot(self, given: Any = None, *, ax: "Axes | None" = None) -> "Axes":
