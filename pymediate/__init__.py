@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from pymediate import datasets, models
+from pymediate.analyses.attribute import attribute
 from pymediate.analyses.batches import mediations
 from pymediate.analyses.comparisons import test_modmed, test_tmint
 from pymediate.analyses.controlled import controlled_direct, four_way
@@ -26,18 +27,21 @@ from pymediate.errors import (
     MediationError,
     ModelError,
 )
+from pymediate.results.attribution.result import AttributionResult
 from pymediate.results.mediation import MediationResult
 from pymediate.results.paper import table
 
 __version__ = version("pymediate-causal")
 __all__ = [
     "ArgumentError",
+    "AttributionResult",
     "DataError",
     "EstimationError",
     "MediationError",
     "MediationResult",
     "ModelError",
     "amelidiate",
+    "attribute",
     "controlled_direct",
     "datasets",
     "effect_curve",

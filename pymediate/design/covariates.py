@@ -51,9 +51,8 @@ class Covariates:
         names, matrix = whole._expand(table)
         redundant = dependent_columns(triangular_root(matrix))
         kept = [k for k in range(len(names)) if k not in redundant]
-        return replace(whole, kept=tuple(kept), names=tuple(names[k] for k in kept)), matrix[
-            :, kept
-        ]
+        learned = replace(whole, kept=tuple(kept), names=tuple(names[k] for k in kept))
+        return learned, matrix[:, kept]
 
     @property
     def variables(self) -> list[Any]:
