@@ -1,7 +1,10 @@
 """The errors that pymediate raises. Each message gives the cause and the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _MOST_LISTED = 12
 
@@ -40,3 +43,10 @@ def suggestion(given: object, choices: Iterable[object]) -> str:
     nearest = get_close_matches(str(given).casefold(), by_text, n=1)
     guess = f"Did you mean {by_text[nearest[0]]!r}? " if nearest else ""
     return f"{guess}The choices are {listing(choices)}."
+
+
+def look_up(argument: str, value: object, choices: Mapping[str, T]) -> T:
+    """Return what an argument's value stands for."""
+    if not isinstance(value, str) or value not in choices:
+        raise ArgumentError(f"{argument}={value!r} is not supported. {suggestion(value, choices)}")
+    return choices[value]

@@ -68,7 +68,7 @@ def test_tmint(x: MediationResult, conf_level: float | None = None) -> Compariso
     )
     first, second = (_pick(estimates, at) for at in (treated, control))
     table, draws = _compare(x, first, second, treated, level)
-    names = [x._row_name(labels[k]).replace(" (treated)", "") for k in treated]
+    names = [x._rows.name(labels[k]).replace(" (treated)", "") for k in treated]
     return Comparison(
         table.assign(arm="treated vs control"),
         draws,
@@ -203,7 +203,7 @@ def _as_in_r(x: MediationResult, labels: list[Label]) -> list[tuple[int, str]]:
     positions = {(label.path, label.name): k for k, label in enumerate(labels)}
     wanted = ((path, name) for path in (None, *x._estimates.effects.paths) for name in names)
     shown = [positions[key] for key in wanted if key in positions]
-    return [(k, x._row_name(labels[k])) for k in shown]
+    return [(k, x._rows.name(labels[k])) for k in shown]
 
 
 def _by_category(

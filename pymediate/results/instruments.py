@@ -9,8 +9,9 @@ import pandas as pd
 
 from pymediate.arrays import Array
 from pymediate.errors import ArgumentError, listing
+from pymediate.results.plot import EFFECT_TYPES
 from pymediate.results.summary import Summary, estimate_cells, number_cells
-from pymediate.results.tabular import EFFECT_TYPES, TabularResult, cell, interval, plot_table
+from pymediate.results.tabular import TabularResult, cell, interval, plot_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,34 +9,20 @@ import numpy as np
 import pandas as pd
 
 from pymediate.arrays import Array
-from pymediate.engine.effects import EFFECTS, JOINT, Effects, Label
-from pymediate.errors import ArgumentError, suggestion
+from pymediate.engine.effects import EFFECTS, Effects
+from pymediate.errors import ArgumentError, look_up
 from pymediate.results.estimates import NUMBERS, Estimates, label_rows, without_parts
 from pymediate.results.groups import GroupEffects, plot_groups
 from pymediate.results.names import EFFECT_NAMES
 from pymediate.results.origin import Origin
-from pymediate.results.plot import plot_effects
+from pymediate.results.plot import ARMS, EFFECT_TYPES, plot_effects
 from pymediate.results.summary import Summary, summarize
+from pymediate.results.wording import NATURAL_NAMES, Rows, correlation_line, method_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 T = TypeVar("T")
-
-_FOUR_ROWS = ["d_avg", "z_avg", "tau", "n_avg"]
-_TEN_ROWS = ["d0", "d1", "z0", "z1", "tau", "n0", "n1", "d_avg", "z_avg", "n_avg"]
-_MOST_PAIRS = 3
-_NATURAL_NAMES = {"d0": "PNIE", "d1": "TNIE", "z0": "PNDE", "z1": "TNDE", "tau": "TE"}
-_PLOTTED_ARMS = {
-    "both": ["treated", "control"],
-    **{arm: [arm] for arm in ("control", "treated", "average")},
-}
-_PLOTTED_EFFECTS = {
-    "indirect": "acme",
-    "direct": "ade",
-    "total": "total",
-    "complement": "complement",
-}
 
 
 class _Field(Generic[T]):
@@ -207,7 +193,7 @@ class MediationResult:
         """
         if by is None:
             return without_parts(self._table())
-        if _look_up("by", by, {"group": True, "part": False}):
+        if look_up("by", by, {"group": True, "part": False}):
             return without_parts(self._by_group().tidy(self.categories))
         if not self._estimates.effects.are_parts:
             raise ArgumentError('by="part" needs a single mediator, with a two-part model.')
@@ -221,10 +207,10 @@ class MediationResult:
     def summary(self) -> Summary:
         """Return R's table, with the contrast, units, sample and method."""
         labels, categories = self._estimates.effects.labels, self.categories
-        shown = [(at, k) for at in self._shown() for k in range(len(categories or [None]))]
+        shown = [(at, k) for at in self._rows.shown() for k in range(len(categories or [None]))]
         table = self._table().iloc[[k * len(labels) + at for at, k in shown]]
         names = [
-            self._row_name(labels[at])
+            self._rows.name(labels[at])
             + ("" if categories is None else f": Pr({self.outcome} = {categories[k]})")
             for at, k in shown
         ]
@@ -263,8 +249,11 @@ class MediationResult:
         treatment = treatment or ("average" if self.arms_agree else "both")
         kinds = [effect_type] if isinstance(effect_type, str) else effect_type
         label = f"{self._measure.capitalize()} the {self.units} ({100 * self.conf_level:g}% CI)"
-        effects = [_look_up("effect_type", kind, _PLOTTED_EFFECTS) for kind in kinds]
-        arms, label = _look_up("treatment", treatment, _PLOTTED_ARMS), textwrap.fill(label, 64)
+        effects = [
+            look_up("effect_type", kind, EFFECT_TYPES | {"complement": "complement"})
+            for kind in kinds
+        ]
+        arms, label = look_up("treatment", treatment, ARMS), textwrap.fill(label, 64)
         if by != "group":
             return plot_effects(self.tidy(by), effects, arms, label, self._null, ax)
         series = {
@@ -282,10 +271,8 @@ class MediationResult:
 
     def _on_scale(self, scale: str) -> "MediationResult":
         """Return the same means and draws as ratios of another kind."""
-        means, effects = (
-            self._estimates.means,
-            replace(self._estimates.effects, scale=scale, arms_agree=False),
-        )
+        means = self._estimates.means
+        effects = replace(self._estimates.effects, scale=scale, arms_agree=False)
         assert means is not None
         estimates = Estimates.of(
             means, effects, self.conf_level, is_plug_in=self.method != "quasi-bayes"
@@ -303,59 +290,15 @@ class MediationResult:
         return float(self._estimates.effects.null[0])
 
     @property
-    def _is_short(self) -> bool:
-        return self.arms_agree and not self._is_two_part
-
-    def _shown(self) -> list[int]:
-        """Return the effects of the summary: R's rows, then each mediator's."""
-        labels = self._estimates.effects.labels
-        names = _FOUR_ROWS if self._is_short else _TEN_ROWS
-        names = names if self.categories is None else names[:5]
-        names = [*names, *(name.replace("d", "eta") for name in names if name.startswith("d"))]
-        positions = {(label.path, label.name): at for at, label in enumerate(labels)}
-        wanted = ((path, name) for path in (None, *self._estimates.effects.paths) for name in names)
-        shown = [positions[key] for key in wanted if key in positions]
-        is_split = self._estimates.effects.are_parts
-        return [
-            at for at in shown if not (is_split and labels[at].path and labels[at].name[0] == "n")
-        ]
-
-    def _row_name(self, label: Label) -> str:
-        name, natural = EFFECT_NAMES[label.effect], ""
-        if self._is_two_part and label.path is None and label.name in _NATURAL_NAMES:
-            natural = f" [{_NATURAL_NAMES[label.name]}]"
-        if self._estimates.effects.are_parts and label.path is not None:
-            name += ", crossing zero" if label.path == "zero" else ", the amount"
-        paths = self._estimates.effects.paths
-        if len(self.mediators) > 1 and paths and label.effect not in ("ade", "total"):
-            name += f", {JOINT if label.path is None else label.path}"
-        if self._estimates.effects.kind == "chain" and label.path in paths[1:]:
-            name += f" but not {' or '.join(paths[: paths.index(label.path)])}"
-        return (
-            name
-            + ("" if self._is_short or label.effect == "total" else f" ({label.arm})")
-            + natural
-        )
-
-    def _correlation_line(self) -> str:
-        names, matrix = self.correlation.index, np.nan_to_num(self._correlation)
-        pairs = [
-            (matrix[j, k], f"{names[j]} and {names[k]}")
-            for j, k in zip(*np.nonzero(np.triu(matrix, 1)), strict=True)
-        ]
-        pairs.sort(key=lambda pair: -abs(pair[0]))
-        line = "; ".join(f"{value:.3f} for {names}" for value, names in pairs[:_MOST_PAIRS])
-        line += " (the rest are in .correlation)" * (len(pairs) > _MOST_PAIRS)
-        return line + ", but taken as zero" * (bool(pairs) and not self.correlated)
+    def _rows(self) -> Rows:
+        return Rows(self._estimates.effects, self._is_two_part, self.categories is not None)
 
     def _table(self) -> pd.DataFrame:
-        table, labels = (
-            label_rows(self._estimates.effects, self.categories),
-            self._estimates.effects.labels,
-        )
+        labels = self._estimates.effects.labels
+        table = label_rows(self._estimates.effects, self.categories)
         table = table.assign(**{name: getattr(self._estimates, name).flatten() for name in NUMBERS})
         if self._is_two_part:
-            names = [_NATURAL_NAMES.get(label.name, "") for label in labels]
+            names = [NATURAL_NAMES.get(label.name, "") for label in labels]
             table["estimand"] = names * (len(table) // len(labels))
         return table
 
@@ -368,13 +311,7 @@ class MediationResult:
         return groups
 
     def _method_line(self) -> str:
-        if self.method == "delta":
-            return "Delta Method Confidence Intervals"
-        if self.method != "bootstrap":
-            return "Quasi-Bayesian Confidence Intervals"
-        kind = "Nonparametric" if self.n_clusters is None else "Cluster"
-        interval = "BCa" if self.boot_ci_type == "bca" else "Percentile"
-        return f"{kind} Bootstrap Confidence Intervals with the {interval} Method"
+        return method_line(self.method, self.boot_ci_type, is_clustered=self.n_clusters is not None)
 
     def _facts(self) -> dict[str, str]:
         size = f"{self.nobs}"
@@ -387,7 +324,7 @@ class MediationResult:
             "Mediator" + "s" * (len(self.mediators) > 1): self.mediator
             + ", interacting with the treatment" * self.interaction,
             "Confounders After Treatment": ", ".join(self.confounders),
-            "Residual Correlation": self._correlation_line(),
+            "Residual Correlation": correlation_line(self.correlation, is_used=self.correlated),
             "Units": f"{self._measure} the {self.units}",
             "Held Fixed": ", ".join(f"{name} = {value}" for name, value in self._covariates),
             "Groups": self._groups and f"{len(self._groups.labels)} of {self._groups.name}",
@@ -397,9 +334,3 @@ class MediationResult:
             "Simulations": f"{self.sims}" * (self.method != "delta"),
         }
         return {name: text for name, text in facts.items() if text}
-
-
-def _look_up(argument: str, value: str, choices: dict[str, T]) -> T:
-    if not isinstance(value, str) or value not in choices:
-        raise ArgumentError(f"{argument}={value!r} is not supported. {suggestion(value, choices)}")
-    return choices[value]

@@ -11,9 +11,9 @@ import pandas as pd
 from pymediate.arrays import Array
 from pymediate.engine.designs.varying import EFFECT_NAMES
 from pymediate.errors import ArgumentError
-from pymediate.results.plot import plot_effects
+from pymediate.results.plot import EFFECT_TYPES, plot_effects
 from pymediate.results.summary import Summary, estimate_cells, number_cells
-from pymediate.results.tabular import EFFECT_TYPES, TabularResult, cell, interval, pick
+from pymediate.results.tabular import TabularResult, cell, interval, pick
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

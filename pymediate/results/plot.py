@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 _LABELS = EFFECT_NAMES | {"total": "Total effect"}
 _ARM_GAP = 0.24
+# What the arguments `treatment` and `effect_type` of a plot select.
+ARMS = {"both": ["treated", "control"], **{arm: [arm] for arm in ("control", "treated", "average")}}
+EFFECT_TYPES = {"indirect": "acme", "direct": "ade", "total": "total"}
 
 
 def split_lines(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -9,10 +9,10 @@ import pandas as pd
 
 from pymediate.arrays import Array
 from pymediate.engine.effects import EFFECTS
-from pymediate.errors import ArgumentError
+from pymediate.errors import ArgumentError, look_up
 from pymediate.results import sensitivity_plot
 from pymediate.results.estimates import NUMBERS
-from pymediate.results.mediation import MediationResult, _look_up
+from pymediate.results.mediation import MediationResult
 from pymediate.results.summary import Summary, summarize
 
 if TYPE_CHECKING:
@@ -206,9 +206,9 @@ class SensitivityResult:
         levels
             The values at which to draw contours.
         """
-        is_map = _look_up("sens_par", sens_par, {"rho": False, "R2": True, "r2": True})
-        is_total = _look_up("r_type", r_type, {"residual": False, "total": True})
-        sign = _look_up("sign_prod", sign_prod, {"positive": 1, "negative": -1})
+        is_map = look_up("sens_par", sens_par, {"rho": False, "R2": True, "r2": True})
+        is_total = look_up("r_type", r_type, {"residual": False, "total": True})
+        sign = look_up("sign_prod", sign_prod, {"positive": 1, "negative": -1})
         default = "indirect" if is_map and self.effect_type == "both" else self.effect_type
         names = self._names(effect_type or default, treatment or ("average" if is_map else None))
         if pr_plot:
@@ -241,11 +241,11 @@ class SensitivityResult:
 
     def _names(self, effect_type: str, treatment: str | None) -> list[str]:
         treatment = treatment or ("average" if self.result.arms_agree else "both")
-        letters = _look_up("effect_type", effect_type, _LETTERS)
-        return [e + arm for e in letters for arm in _look_up("treatment", treatment, _SUFFIXES)]
+        letters = look_up("effect_type", effect_type, _LETTERS)
+        return [e + arm for e in letters for arm in look_up("treatment", treatment, _SUFFIXES)]
 
     def _words(self, name: str) -> str:
-        return self.result._row_name(EFFECTS[_POSITIONS[name]])
+        return self.result._rows.name(EFFECTS[_POSITIONS[name]])
 
     def _holds_null(self, name: str) -> Array:
         _, _, low, high, _ = self._numbers[:, :, _POSITIONS[name]].T

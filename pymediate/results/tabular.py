@@ -10,17 +10,11 @@ from scipy import special
 from pymediate.arrays import Array
 from pymediate.errors import ArgumentError, suggestion
 from pymediate.inference.intervals import percentile_interval
-from pymediate.results.plot import plot_effects
+from pymediate.results.plot import ARMS, EFFECT_TYPES, plot_effects
 from pymediate.results.summary import Cells, Summary, lay_out
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-EFFECT_TYPES = {"indirect": "acme", "direct": "ade", "total": "total"}
-_ARMS = {
-    "both": ["treated", "control"],
-    **{arm: [arm] for arm in ("control", "treated", "average")},
-}
 
 
 def cell(name: str, column: str = "estimate") -> Any:
@@ -121,7 +115,7 @@ def plot_table(
 ) -> "Axes":
     """Plot the chosen rows of a table with their intervals."""
     present = set(table["arm"][table["effect"] == "acme"])
-    choices = [name for name, arms in _ARMS.items() if present.issuperset(arms)]
-    arms = _ARMS[pick("treatment", [treatment], choices)[0]]
+    choices = [name for name, arms in ARMS.items() if present.issuperset(arms)]
+    arms = ARMS[pick("treatment", [treatment], choices)[0]]
     effects = [EFFECT_TYPES[kind] for kind in pick("effect_type", effect_type, list(EFFECT_TYPES))]
     return plot_effects(table, effects, arms, label, 0.0, ax)

@@ -1,0 +1,55 @@
+site_name: pymediate
+site_description: Causal mediation analysis on statsmodels formula fits
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            show_root_heading: true
+            show_source: false
+            heading_level: 3
+nav:
+  - Getting started: index.md
+  - Choosing a method: choosing.md
+  - mediate():
+      - mediate.md
+      - several-mediators.md
+      - chains.md
+      - ratio-scales.md
+      - decompositions.md
+      - sensitivity.md
+      - follow-up.md
+  - Models:
+      - likelihood-models.md
+      - two-part.md
+      - hazards.md
+      - quantile.md
+      - gam.md
+      - multilevel.md
+  - Other analyses:
+      - designs.md
+      - instruments.md
+      - attribution.md
+      - mmm.md
+      - regts.md
+  - Coming from R:
+      - migration.md
+      - r-formulas.md
+      - replay.md
+      - r-bridge.md
+      - differences-from-r.md
+  - Reference:
+      - api.md
+      - methods.md
+      - speed.md
+      - pairs.md
+      - development.md
