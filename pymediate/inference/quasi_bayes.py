@@ -50,11 +50,17 @@ def group_sampling_error(means: Array, shares: Array, rng: np.random.Generator) 
     return np.einsum("dg,dg...->d...", weights, means)
 
 
-def row_sampling_error(by_row: Array, estimate: Array, sample: Sample, normals: Array) -> Array:
-    """Return normal draws with the covariance of the row means, as an average of the rows."""
+def row_sampling_terms(by_row: Array, estimate: Array, sample: Sample) -> Array:
+    """Return T such that T'T is the covariance of the row means, as an average of the rows."""
     terms = (by_row - estimate).reshape(len(by_row), -1)
     terms *= (sample.weights / sample.mass.sum())[:, None]
+    return sample.independent_terms(terms)
+
+
+def row_sampling_error(by_row: Array, estimate: Array, sample: Sample, normals: Array) -> Array:
+    """Return normal draws with that covariance."""
+    terms = row_sampling_terms(by_row, estimate, sample)
     # The symmetric root, by SVD: contrasts that are the same in every row then get no noise.
-    _, sizes, directions = np.linalg.svd(triangular_root(sample.independent_terms(terms)))
+    _, sizes, directions = np.linalg.svd(triangular_root(terms))
     error: Array = normals @ (directions.T * sizes) @ directions
     return error
