@@ -198,3 +198,23 @@ def test_count_mediator_recovers_its_observed_mean():
 def test_a_formula_with_a_function_is_refused_by_name():
     with pytest.raises(ModelError, match="no functions"):
         glmer("y ~ np.log(m) + (1 | g)", D)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array(["no", "yes"]),
+        pd.Categorical(["without", "with"], ["without", "with"]),
+        pd.Categorical([2, 1], [2, 1]),
+    ],
+)
+def test_the_second_of_two_levels_is_the_event(model_m, labels):
+    def analyses(frame):
+        binary = glmer("event ~ t + m + (1 | g)", frame)
+        pairs = (model_m, binary), (binary, smf.ols("count ~ t + event + m", frame).fit())
+        return [mediate(*pair, treat="t", sims=50, rng=0) for pair in pairs]
+
+    found = analyses(D.assign(event=labels[D["event"].to_numpy(int)]))
+    assert found[0].units == f"probability that event is {labels[1]}"
+    for result, expected in zip(found, analyses(D), strict=True):
+        assert_same(result, expected)

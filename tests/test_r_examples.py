@@ -32,7 +32,7 @@ FITTERS = {
         method="bfgs", maxiter=500, disp=False
     ),
     "rq": lambda formula, d: smf.quantreg(formula, d).fit(),
-    "glmer": lambda formula, d: glmer(formula, d.assign(work1=d["work1"].cat.codes), link="probit"),
+    "glmer": lambda formula, d: glmer(formula, d, link="probit"),
     "lmer": lambda formula, d: smf.mixedlm(formula.partition(" + (1")[0], d, groups="SCH_ID").fit(),
 }
 

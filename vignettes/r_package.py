@@ -94,7 +94,6 @@ def other_models(mediate):
         gam = GLMGam.from_formula(formula, jobs, smoother=smoother, alpha=[10] * size).fit()
         show(title, mediate(b, gam, boot=True))
 
-    jobs["work1"] = 1 * (jobs["work1"] == "psyemp")
     b = glmer("job_dich ~ treat + econ_hard + (1 | educ)", jobs, link="probit")
     d = glmer("work1 ~ treat + job_dich + econ_hard + (1 + treat | occp)", jobs, link="probit")
     multilevel = show("Mixed models with different groups", mediate(b, d, group_out="educ"))

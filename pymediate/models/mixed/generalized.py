@@ -60,7 +60,7 @@ class GeneralizedMixedFit(MixedFit):
         structures = matrices.random_structures
         name = structures[0].grouping_factor
         self.grouping = Grouping.read(name, self.formula.frame.values(name, self.formula.rows))
-        if not np.array_equal(self.formula.response.fitted, matrices.y[:, None]):
+        if not np.array_equal(self.formula.response.fitted[:, -1], matrices.y):
             raise ModelError(
                 f"The response of {role} is not a column of the numbers that were fitted. Code "
                 "it as 0 and 1, or as counts, and fit the model again."
@@ -106,7 +106,9 @@ class GeneralizedMixedFit(MixedFit):
         if (missing := matrices.na_info) is not None:
             frame.index = np.delete(np.arange(missing.n_original), missing.omitted_indices)
         response = self.fit.formula.response
-        if frame[response].dtype == bool:
+        if (levels := matrices.response_levels) is not None:
+            frame[response] = pd.Categorical(frame[response].astype(object), levels)
+        elif frame[response].dtype == bool:
             frame[response] = frame[response].astype(int)
         codes = [str(int(has_intercept)), *filter(None, map(_in_patsy, terms))]
         return build_formula(f"{_in_patsy(response)} ~ {' + '.join(codes)}", frame, self.role)
@@ -128,14 +130,15 @@ class GeneralizedMixedModel(MixedModel):
     """A `glmer` on the rows of an analysis, at the maximum of its likelihood."""
 
     def __init__(self, fit: GeneralizedMixedFit, rows: Array, use: Use) -> None:
-        result, label = fit.fit, fit.formula.response.label
+        result, label, event = fit.fit, fit.formula.response.label, fit.formula.response.event
         self.design, self.grouping = fit.formula.design.take(rows), fit.grouping.take(rows)
         self.random_columns, matrix = fit.random_columns, self.design.matrix
         self.observed, self.offset = result.matrices.y[rows], result.matrices.offset[rows]
         family, self.link = _FAMILIES[type(result.family).__name__], _LINKS[result.family.link.name]
         self.law = family.law(self.link, self.observed)
         self.is_probability = family.support == "binary"
-        self.units = f"probability that {label} is 1" if self.is_probability else f"mean of {label}"
+        chance = f"probability that {label} is {1 if event is None else event}"
+        self.units = chance if self.is_probability else f"mean of {label}"
         likelihood, self._can_refit = Likelihood(family, self.link, self.observed), fit.can_refit
         refitter = self._summarize(fit, rows, likelihood, use)
         point, modes = self._maximum(refitter, fit, needs_refit=fit.loses_rows(rows))
