@@ -1,6 +1,6 @@
 """Bias and coverage of `medsens` at the true correlation of the errors, for every pair.
 
-uv run python -m tests.sensitivity_study [data sets, by default 300]
+uv run python -m tests.sensitivity_study [data sets, by default 300] [mediator outcome]
 """
 
 import sys
@@ -65,6 +65,6 @@ def study(kind_m, kind_y, size, rng, n=500):
 if __name__ == "__main__":
     size, rng = int(sys.argv[1]) if len(sys.argv) > 1 else 300, np.random.default_rng(1)
     print("d0, d1, z0 and z1 at rho = 0.8: bias in standard deviations, and coverage")
-    for pair in PAIRS:
+    for pair in [sys.argv[2:]] if sys.argv[2:] else PAIRS:
         bias, coverage = study(*pair, size, rng)
         print(*pair, bias.round(2), (100 * coverage).round(1), flush=True)

@@ -235,6 +235,8 @@ def test_refusals():
     for words, fits in refused.items():
         with pytest.raises(ModelError, match=words):
             run(fits)
+    with pytest.raises(ModelError, match="post_treatment"):
+        run(linear_pair(D, "m ~ t", "y ~ t + m + mc"), post_treatment=smf.ols("mc ~ t", D).fit())
     result = mediate(model_m, model_y, treat="t", sims=10)
     for words, arguments in {
         "pickled": [pickle.loads(pickle.dumps(result))],

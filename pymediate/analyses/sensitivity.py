@@ -26,7 +26,7 @@ FINEST_STEP, COARSEST_STEP = 0.001, 0.5
 _LATENT = {"probit": NORMAL, "logit": LOGISTIC}
 _NS_PER_ROW = 2000
 # On fewer rows the time goes to the interpreter, which threads cannot share.
-_ROWS_FOR_THREADS = 3000
+_ROWS_FOR_THREADS, _RHOS_AT_ONCE = 3000, 20
 
 
 def medsens(
@@ -96,13 +96,10 @@ def medsens(
             x.target == "population",
             generator.standard_normal((sims, 4 + 2 * len(system.fitted))),
         )
+        cost = _NS_PER_ROW * max(len(system.shares) - _ROWS_FOR_THREADS, 0)
+        blocks = chunks(len(grid), 1 if cost else _RHOS_AT_ONCE)
         numbers = np.concatenate(
-            runner.map(
-                lambda block: np.array([curve.numbers(rho) for rho in grid[block]]),
-                chunks(len(grid), 1),
-                _NS_PER_ROW * max(len(system.shares) - _ROWS_FOR_THREADS, 0),
-                "Refitting",
-            )
+            runner.map(lambda block: curve.numbers(grid[block]), blocks, cost, "Refitting")
         )
         crossings = zero_crossings(curve, grid, numbers[:, 0])
     equations = system.mediator, system.outcome
@@ -135,6 +132,12 @@ def _grid(step: Any) -> Array:
 def _read_kinds(setup: Setup, arguments: dict[str, Any]) -> tuple[str, str]:
     """Return "linear", "probit" or "logit" for each model, or raise with what it is instead."""
     fits = [*options.read_models(arguments["model_m"]).values(), arguments["model_y"]]
+    if setup.confounders:
+        raise ModelError(
+            "medsens does not take a result with post_treatment: its rho describes a confounder "
+            "that the treatment does not affect, between two models. For linear models, multimed "
+            "has a sensitivity analysis that allows for one that it does."
+        )
     if len(fits) > 2:
         raise ModelError(
             f"medsens takes one mediator, and this result has {len(fits) - 1}. Its rho is the "

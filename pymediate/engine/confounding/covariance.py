@@ -29,12 +29,15 @@ class Scores(NamedTuple):
     def of(cls, pair: Pair, params: Array, equation: Equation, chosen: Covariance) -> "Scores":
         """The equations are errors @ loadings = 0, and that the squared errors average one."""
         system, is_outcome = pair.system, equation is pair.system.outcome
-        moments = pair.outcome_moments if is_outcome else pair.mediator_moments
-        errors, slopes, variance_slopes = _linearize(system, params, moments)
+        if is_joint := is_outcome and isinstance(pair, LinearPair):
+            errors, slopes, variance_slopes = _linearize_exactly(pair, params)
+        else:
+            moments = pair.outcome_moments if is_outcome else pair.mediator_moments
+            errors, slopes, variance_slopes = _linearize(system, params, moments)
         own, scale = equation.eta.block, equation.log_variance.block
         loadings = np.zeros_like(slopes)
         loadings[:, own] = slopes[:, own]
-        if is_outcome and isinstance(pair, LinearPair):
+        if is_joint:
             # Generalized least squares also moves the mediator's coefficients, and it matches the
             # variance of u + k z, whose square has the further term 2 k z u.
             shared = system.mediator.eta.block
@@ -75,7 +78,22 @@ def _linearize(
             slope = (down.residual - up.residual) / (2 * step * np.sqrt(variance))
             slopes[:, index.block] = index.matrix * slope[:, None]
             slope = np.log(up.variance / down.variance) / (2 * step)
-            variance_slopes[index.block] = (system.sample.mass * slope) @ index.matrix
+            matrix = index.on_rows(len(residual)).matrix
+            variance_slopes[index.block] = (system.sample.mass * slope) @ matrix
+    return residual / np.sqrt(variance), slopes, variance_slopes
+
+
+def _linearize_exactly(pair: Pair, params: Array) -> tuple[Array, Array, Array]:
+    """Do the same, far sooner, for the outcome of two linear models."""
+    system, values = pair.system, pair.system.values(params)
+    residual, variance = pair.outcome_moments(values)
+    half = pair.tilt / 2 * pair.mediator_error(values)[0][:, None]
+    by_index = -pair.tilt * np.exp(-values[1] / 2), -half, 1 / np.sqrt(variance), half
+    slopes = np.empty((len(residual), len(params)), order="F")
+    for index, slope in zip(system.indices, by_index, strict=True):
+        np.multiply(index.matrix, slope, out=slopes[:, index.block])
+    variance_slopes = np.zeros(len(params))
+    variance_slopes[system.outcome.log_variance.block] = system.sample.mass.sum()
     return residual / np.sqrt(variance), slopes, variance_slopes
 
 

@@ -13,7 +13,7 @@ from pymediate.engine.confounding.covariance import Scores, covariance_root
 from pymediate.engine.confounding.expansion import Expansion, linear_gradients, means_by_row
 from pymediate.engine.effects import Effects
 from pymediate.inference import intervals
-from pymediate.inference.quasi_bayes import row_sampling_error
+from pymediate.inference.quasi_bayes import row_sampling_error, row_sampling_terms
 from pymediate.models.covariance import Covariance
 
 # Where an effect keeps its sign on the grid, its zero is sought as far as these.
@@ -38,21 +38,21 @@ class Curve:
         by_row = means_by_row(pair, pair.fit(), self.effects.scenarios)
         return self.effects(pair.system.shares @ by_row)
 
-    def numbers(self, rho: float) -> Array:
-        """Return the rows of `intervals.describe`, or NaN if no parameters fit the data."""
-        pair, effects = self.pair(rho), self.effects
-        system, params = pair.system, pair.fit()
+    def numbers(self, grid: Array) -> Array:
+        """Return the rows of `intervals.describe` at each rho, or NaN if no parameters fit."""
+        found = [self.pair(rho) for rho in grid.tolist()]
+        if isinstance(found[0], pairs.LinearPair) and self.effects.scale == "difference":
+            return self._by_delta_method(found)
+        return np.array([self._by_draws(pair) for pair in found])
+
+    def _by_draws(self, pair: pairs.Pair) -> Array:
+        effects, system, params = self.effects, pair.system, pair.fit()
         if not np.isfinite(params).all():
             return np.full((5, len(effects.labels)), np.nan)
         by_row = means_by_row(pair, params, effects.scenarios)
-        means = system.shares @ by_row
-        scores = Scores.of(pair, params, system.outcome, self.covariances[1])
-        root = covariance_root(self._mediator_scores, scores)
+        means, root = system.shares @ by_row, self._root(pair, params)
         of_rows = row_sampling_error(by_row, means, system.sample, np.eye(len(means)))
         of_rows *= self.population
-        if isinstance(pair, pairs.LinearPair) and effects.scale == "difference":
-            gradients = linear_gradients(system, params, effects.scenarios)
-            return self._by_delta_method(means, np.vstack([(gradients @ root).T, of_rows]))
         expansion = Expansion.of(pair, params, root, means, effects.scenarios)
         draws = [
             expansion.draw(
@@ -68,22 +68,36 @@ class Curve:
         # A ratio has no interval where some draw's mean is not positive.
         return np.where(np.isfinite(numbers).all(), numbers, np.nan)
 
+    def _by_delta_method(self, found: list[pairs.Pair]) -> Array:
+        """Return R's normal intervals. Proportions are far from normal, and get none."""
+        effects, system = self.effects, found[0].system
+        contrasts = np.where(effects.is_proportion, np.nan, effects(np.eye(len(effects.scenarios))))
+        means, variances = [], []
+        for pair in found:
+            params = pair.fit()
+            by_row = means_by_row(pair, params, effects.scenarios)
+            means.append(system.shares @ by_row)
+            gradients = linear_gradients(system, params, effects.scenarios)
+            of_params = (gradients @ self._root(pair, params)).T @ contrasts
+            of_rows = row_sampling_terms(by_row, means[-1], system.sample) @ contrasts
+            variances.append(
+                np.einsum("ie,ie->e", of_params, of_params)
+                + np.einsum("ie,ie->e", of_rows, of_rows) * self.population
+            )
+        estimate, error = effects(np.array(means)), np.sqrt(variances)
+        reach = special.ndtri((1 + self.level) / 2) * error
+        p_value = np.where(estimate == 0, 1, 2 * special.ndtr(-np.abs(estimate) / error))
+        return np.stack([estimate, error, estimate - reach, estimate + reach, p_value], axis=1)
+
+    def _root(self, pair: pairs.Pair, params: Array) -> Array:
+        scores = Scores.of(pair, params, pair.system.outcome, self.covariances[1])
+        return covariance_root(self._mediator_scores, scores)
+
     @cached_property
     def _mediator_scores(self) -> Scores:
         """The mediator's own model is the same at every rho."""
         pair = self.pair(0)
         return Scores.of(pair, pair.fit(), pair.system.mediator, self.covariances[0])
-
-    def _by_delta_method(self, means: Array, errors: Array) -> Array:
-        """Return R's normal intervals, given independent errors[source, scenario] of the means.
-
-        Proportions are far from normal, and get none.
-        """
-        estimate, errors = np.split(self.effects(np.vstack([means, errors])), [1])
-        error = np.where(self.effects.is_proportion, np.nan, np.linalg.norm(errors, axis=0))
-        reach = special.ndtri((1 + self.level) / 2) * error
-        p_value = np.where(estimate == 0, 1, 2 * special.ndtr(-np.abs(estimate) / error))
-        return np.vstack([estimate, error, estimate - reach, estimate + reach, p_value])
 
 
 def _rho(tilt: float) -> float:

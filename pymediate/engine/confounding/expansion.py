@@ -24,9 +24,11 @@ _TILE_ROWS = 2048
 
 def means_by_row(pair: Pair, params: Array, scenarios: Sequence[Scenario]) -> Array:
     """Return means[row, scenario]."""
-    return np.column_stack(
-        [pair.mean(*(index.at(params) for index in _indices(pair.system, s))) for s in scenarios]
-    )
+    system = pair.system
+    governing = [index.at(params) for index in system.governing]
+    lines = [[index.at(params) for index in line] for line in system.lines]
+    log_variance = system.mediator.log_variance.at(params)
+    return np.array([pair.mean(governing[s], log_variance, *lines[t]) for t, (s,) in scenarios]).T
 
 
 def linear_gradients(system: System, params: Array, scenarios: Sequence[Scenario]) -> Array:
@@ -81,7 +83,9 @@ def _derivatives(
     pair: Pair, params: Array, root: Array, indices: list[Index]
 ) -> tuple[Array, Array]:
     """Return the gradient and the Hessian of the average mean, in the parameters."""
-    shares, values = pair.system.shares, np.array([index.at(params) for index in indices])
+    shares = pair.system.shares
+    indices = [index.on_rows(len(shares)) for index in indices]
+    values = np.array([index.at(params) for index in indices])
     free = [k for k, index in enumerate(indices) if index.matrix.size]
     some = slice(None, None, max(1, len(shares) // 64))
     errors = [

@@ -5,10 +5,11 @@ of it and has the distribution that the outcome model assumes, and k = SD(u) rho
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from pymediate.arrays import Array
 from pymediate.engine.confounding.latent import LatentError, truncated_moments
@@ -40,7 +41,7 @@ class Pair:
     system: System
     rho: float
 
-    @property
+    @cached_property
     def tilt(self) -> float:
         """k / SD(u)."""
         return float(self.rho / np.sqrt(1 - self.rho**2))
@@ -69,7 +70,7 @@ class Pair:
         mediator, (eta, log_variance, *_) = self.system.mediator, values
         if mediator.is_binary:
             return truncated_moments(eta, mediator.observed)
-        return (mediator.observed - eta) * np.exp(-log_variance / 2), np.zeros_like(eta)
+        return (mediator.observed - eta) * np.exp(-log_variance / 2), np.zeros(1)
 
 
 class LinearOutcome(Pair):
@@ -89,28 +90,22 @@ class LinearPair(LinearOutcome):
     """Two linear models, fitted together by generalized least squares."""
 
     def fit(self) -> Array:
-        """The coefficients depend on the two errors' SDs only by their ratio, which is a root."""
-        system, rho, mass = self.system, self.rho, self.system.sample.mass
-        parts = system.mediator, system.outcome
-        x_m, x_y = (part.eta.matrix for part in parts)
-        e_m, e_y = (part.observed - part.eta.at(system.fitted) for part in parts)
+        """The coefficients depend on the errors' SDs only by their ratio, a quadratic's root."""
+        system, rho, overlap = self.system, self.rho, self.system.overlap
+        parts, (e_m, e_y) = (system.mediator, system.outcome), system.residuals
+        mass = system.sample.mass
         sizes = np.sqrt([mass @ e_m**2, mass @ e_y**2])
-        overlap = system.overlap
-        pull_m, pull_y = (mass * e_y) @ x_m / sizes[1], (mass * e_m) @ x_y / sizes[0]
-        inverse = np.linalg.inv(np.eye(len(overlap)) - rho**2 * overlap @ overlap.T)
-        by_ratio, fixed = -rho * inverse @ pull_m, -(rho**2) * inverse @ overlap @ pull_y
-
-        def moves(ratio: float) -> tuple[Array, Array]:
-            move_m = by_ratio / ratio + fixed
-            return move_m, -rho * ratio * (pull_y - move_m @ overlap)
-
-        def gap(ratio: float) -> float:
-            move_m, move_y = moves(ratio)
-            return float(ratio**2 * (1 + move_m @ move_m) - 1 - move_y @ move_y)
-
-        bound = 2 / np.sqrt(1 - rho**2)
-        ratio, params = optimize.brentq(gap, 1 / bound, bound, xtol=1e-14), system.fitted.copy()
-        for part, move, size, own in zip(parts, moves(ratio), sizes, (1, 1 - rho**2), strict=True):
+        pull_m = (mass * e_y) @ system.mediator.eta.matrix / sizes[1]
+        pull_y = (mass * e_m) @ system.outcome.eta.matrix / sizes[0]
+        # The outcome's move, and the ratio times the mediator's, are lines in the ratio.
+        pulls = -rho * np.array([pull_m, rho * overlap @ pull_y])
+        line_m = np.linalg.solve(np.eye(len(overlap)) - rho**2 * overlap @ overlap.T, pulls.T).T
+        line_y = rho * line_m @ overlap
+        line_y[1] -= rho * pull_y
+        (c, b), (_, a) = line_m @ line_m.T - line_y @ line_y.T + [[-1, 0], [0, 1]]
+        ratio, params = (np.sqrt(b**2 - a * c) - b) / a, system.fitted.copy()
+        moves = line_m[0] / ratio + line_m[1], line_y[0] + ratio * line_y[1]
+        for part, move, size, own in zip(parts, moves, sizes, (1, 1 - rho**2), strict=True):
             params[part.eta.block] += size * move
             # R's divisor, so that the intervals are R's where rho is zero.
             variance = size**2 * (1 + move @ move) / (system.sample.size - 1)
@@ -163,7 +158,7 @@ class BinaryOutcome(Pair):
         system, index, params = self.system, self.system.outcome.eta, self.system.fitted.copy()
         values, matrix, mass = system.values(params), index.matrix, system.sample.mass
         error, spread = self.mediator_error(values)
-        stretch = np.sqrt(1 + self.tilt**2 * system.shares @ spread)
+        stretch = np.sqrt(1 + self.tilt**2 * (system.shares * spread).sum())
         start = stretch * params[index.block] - self.loading * (mass * error) @ matrix
 
         def logs(coefficients: Array) -> Array:

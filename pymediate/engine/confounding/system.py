@@ -15,7 +15,7 @@ from pymediate.sampling import Sample
 
 @dataclass(frozen=True)
 class Index:
-    """One number a row, which is linear in a block of the parameters."""
+    """One number a row, or one for all rows, which is linear in a block of the parameters."""
 
     matrix: Array
     offset: Array
@@ -24,6 +24,11 @@ class Index:
     def at(self, params: Array) -> Array:
         """Return its values."""
         return self.matrix.dot(params[self.block]) + self.offset
+
+    def on_rows(self, size: int) -> "Index":
+        """Return it with a number for each of `size` rows."""
+        matrix = np.broadcast_to(self.matrix, (size, self.matrix.shape[1]))
+        return Index(matrix, self.offset, self.block)
 
 
 class Equation(NamedTuple):
@@ -105,6 +110,11 @@ class System:
         """The inner products of the mediator's columns with the outcome's."""
         return (self.mediator.eta.matrix.T * self.sample.mass) @ self.outcome.eta.matrix
 
+    @cached_property
+    def residuals(self) -> list[Array]:
+        """Each response less its fitted linear predictor."""
+        return [part.observed - part.eta.at(self.fitted) for part in (self.mediator, self.outcome)]
+
     def values(self, params: Array) -> list[Array]:
         """Return the values of `indices`."""
         return [index.at(params) for index in self.indices]
@@ -121,7 +131,7 @@ def _equation(model: Model, sample: Sample, start: int, center: float) -> tuple[
     if not model.is_probability:
         squares = np.average((model.observed - linear - model.offset) ** 2, weights=mass)
         params = np.append(params, np.log(squares * sample.size / (sample.size - len(columns))))
-    ones = np.ones((len(matrix), len(params) - len(columns)))
+    ones = np.ones((1, len(params) - len(columns)))
     eta = Index(whitened, model.offset - center, slice(start, middle))
-    log_variance = Index(ones, np.zeros(len(matrix)), slice(middle, start + len(params)))
+    log_variance = Index(ones, np.zeros(1), slice(middle, start + len(params)))
     return Equation(model.observed - center, eta, log_variance, basis), params
