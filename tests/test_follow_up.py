@@ -11,6 +11,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from pymediate import (
@@ -52,6 +53,11 @@ def mixed(formula):
 KINDS = {
     "linear": lambda: ((ols("m ~ t * x"), ols("y ~ t * m * x")), {}),
     "two mediators": lambda: (([ols("m ~ t * x"), ols("mc ~ t")], ols("y ~ t * m + mc * x")), {}),
+    "chain": lambda: (([ols("m ~ t * x + mc"), ols("mc ~ t")], ols("y ~ t * m + mc * x")), {}),
+    "interventional": lambda: (
+        (ols("m ~ t * x + mc"), ols("y ~ t * m + mc * x")),
+        {"post_treatment": ols("mc ~ t")},
+    ),
     "ordered": lambda: ((ols("m ~ t * x"), ordered("grade ~ t * m + x")), {}),
     "multilevel": lambda: ((mixed("m ~ t * x"), mixed("y ~ t * m + x")), {}),
     "two-part": lambda: (
@@ -92,6 +98,35 @@ def test_t1_both_tests_compare_mediates_own_draws(kind, boot):
         assert all(name in repr(pickle.loads(pickle.dumps(found))) for name in found.names)
         assert found.plot().lines
     plt.close("all")
+
+
+def test_the_delta_method_gives_wald_tests():
+    model_m, model_y = ols("m ~ t * x"), ols("y ~ t * m + x")
+    result = run(model_m, model_y, method="delta", covariates=LOW)
+    (a, b), (c, d) = (
+        (fit.params[names], fit.cov_params().loc[names, names])
+        for fit, names in ((model_m, ["t", "t:x"]), (model_y, ["m", "t:m"]))
+    )
+    moderated = test_modmed(result, LOW, HIGH)
+    for found, on_m, on_y in (
+        (test_tmint(result), [1, 0], [0, 1]),
+        (moderated[0], [0, -0.5], [1, 1]),
+    ):
+        shift, slope = a @ on_m, c @ on_y
+        error = np.sqrt(slope**2 * (b @ on_m @ on_m) + shift**2 * (d @ on_y @ on_y))
+        law = stats.norm(shift * slope, error)
+        np.testing.assert_allclose(found.conf_int, law.interval(0.95), rtol=1e-5)
+        assert found.p_value == pytest.approx(2 * min(law.cdf(0), law.sf(0)), rel=1e-5)
+    assert "Simulations" not in repr(moderated)
+    assert (test_modmed(run(*linear_pair(D), method="delta"), LOW, HIGH).p_value > 0.99).all()
+
+
+def test_the_delta_method_compares_ratios_on_the_log_scale():
+    model_m, model_y = ols("m ~ t"), smf.poisson("yc ~ t * m", D).fit(disp=False)
+    found = test_tmint(run(model_m, model_y, method="delta", scale="ratio"))
+    a, k = model_m.params["t"], model_y.params["t:m"]
+    law = stats.norm(a * k, np.hypot(k * model_m.bse["t"], a * model_y.bse["t:m"]))
+    np.testing.assert_allclose(np.log(found.conf_int), law.interval(0.95), rtol=1e-4)
 
 
 def test_each_mediator_and_category_has_its_test():
@@ -340,6 +375,7 @@ def test_refusals_of_pool():
         "conf_level": run(*fits, conf_level=0.9, sims=10),
         "method": run(*fits, boot=True, sims=10),
         "nobs": run(*linear_pair(D[:400]), sims=10),
+        "confounders": run(fits[0], ols("y ~ t + m + mc"), post_treatment=ols("mc ~ t"), sims=10),
         "another covariance": run(*fits, robust_se=True, sims=10),
         "already pooled": pool([result, result]),
         "a result of mediate": fits[0],

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from pymediate.analyses import options
 from pymediate.analyses.follow_up import Rerun, read_result
@@ -21,6 +22,7 @@ from pymediate.inference.blocks import numerical_work
 from pymediate.results.comparisons import Comparison
 from pymediate.results.estimates import NUMBERS, Estimates, label_rows
 from pymediate.results.mediation import MediationResult
+from pymediate.results.pooled import PooledResult
 
 # In standard errors of the effects: the most that rounding does in single and double precision.
 _SINGLE, _DOUBLE = 1e-2, 1e-8
@@ -157,7 +159,7 @@ def test_modmed(
         conf_level=level,
         notes=_notes(x, notes, sims, means.n_failed),
         _compared=f"Effects at {_setting(one)} {_operator(x)} those at {_setting(two)}",
-        _facts=facts | {"Simulations": f"{sims}"},
+        _facts=facts | ({"Simulations": f"{sims}"} if "Simulations" in facts else {}),
     )
 
 
@@ -190,11 +192,23 @@ def _compare(
     )
     estimate, draws = (np.where(is_equal, x._null, values) for values in (estimate, draws))
     draws = draws.reshape(len(draws), -1)
-    numbers = intervals.describe(draws, estimate.ravel(), x._null, level)
+    is_normal = x.method == "delta" and not isinstance(x, PooledResult)
+    describe = _describe_normal if is_normal else intervals.describe
+    numbers = describe(draws, estimate.ravel(), x._null, level)
     rows = label_rows(x._estimates.effects, x.categories)
     at = np.arange(len(rows)).reshape(len(estimate), -1)[:, positions].ravel()
     table = rows.iloc[at].reset_index(drop=True)
     return table.assign(**dict(zip(NUMBERS, numbers, strict=True))), draws
+
+
+def _describe_normal(draws: Array, estimate: Array, null: float, level: float) -> Array:
+    """The delta method's draws have exactly its covariance, on the log scale for ratios."""
+    draws, center = (np.log(values) if null else values for values in (draws, estimate))
+    error = draws.std(axis=0, ddof=1)
+    limits = center + np.outer([-1, 1], special.ndtri((1 + level) / 2) * error)
+    score = np.divide(np.abs(center), error, out=np.zeros_like(error), where=center != 0)
+    error, limits = (error * estimate, np.exp(limits)) if null else (error, limits)
+    return np.array([estimate, error, *limits, 2 * special.ndtr(-score)])
 
 
 def _as_in_r(x: MediationResult, labels: list[Label]) -> list[tuple[int, str]]:

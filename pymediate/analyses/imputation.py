@@ -20,7 +20,7 @@ from pymediate.results.pooled import PooledResult
 _SHARED = (
     *("treat", "mediators", "outcome", "control_value", "treat_value", "covariates", "categories"),
     *("scale", "units", "interaction", "arms_agree", "correlated", "method", "target", "weighted"),
-    *("nobs", "n_clusters"),
+    *("confounders", "nobs", "n_clusters"),
 )
 _TOO_NARROW = 1.1
 
@@ -61,7 +61,7 @@ def pool(results: Results, conf_level: float | None = None) -> PooledResult:
     notes = [note for member in members for note in member._notes]
     notes += [f"{n_failed} resamples failed in all, and were left out."] * bool(n_failed)
     notes += _few_imputations(draws[..., ~first._estimates.effects.is_proportion], level)
-    if len({member.sims for member in members}) > 1:
+    if first.method != "delta" and len({member.sims for member in members}) > 1:
         notes.append(f"The results differ in sims, so only {size} draws of each were used.")
     settings: dict[str, Any] = {
         field.name: getattr(first, field.name) for field in fields(first)

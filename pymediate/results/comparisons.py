@@ -55,12 +55,12 @@ class Comparison:
 
     @property
     def p_value(self) -> Any:
-        """Twice the share of the draws on the rarer side of `null_value`."""
+        """The two-sided p-value of `null_value`."""
         return self._column("p_value")
 
     @property
     def conf_int(self) -> tuple[Any, Any]:
-        """The percentile limits."""
+        """The percentile limits or, after the delta method, the normal ones."""
         return self._column("conf_low"), self._column("conf_high")
 
     @property
