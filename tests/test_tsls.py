@@ -142,3 +142,19 @@ def test_results_pickle_and_plot_and_can_skip_errors():
     bare = run(est_se=False)
     assert bare.d1 == result.d1
     assert "CI" not in bare.summary()
+
+
+def test_the_stages_clusters_must_be_nested():
+    t, z, u, e = np.random.default_rng(0).normal(size=(4, 600))
+    data, rows = pd.DataFrame({"t": t, "z": z, "m": t + z + u, "y": z + e}), np.arange(600)
+
+    def run(*groupings):
+        fits = (
+            smf.ols(formula, data).fit(cov_type="cluster", cov_kwds={"groups": groups})
+            for formula, groups in zip(("m ~ t + z", "y ~ t + m"), groupings, strict=True)
+        )
+        return mediate_tsls(*fits, "t")
+
+    assert run(rows // 5, rows // 20).n_clusters == 30
+    with pytest.raises(ModelError, match="groups that cross"):
+        run(rows % 50, rows // 20)

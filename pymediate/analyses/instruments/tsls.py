@@ -28,7 +28,7 @@ from pymediate.models.least_squares import LeastSquares
 from pymediate.models.links import Identity
 from pymediate.results.instruments import TSLS_LABELS, TslsResult
 from pymediate.results.tabular import effect_table, from_draws, from_errors
-from pymediate.sampling import Sample
+from pymediate.sampling import Sample, is_within
 
 _SUPPORTED = "two-stage least squares needs linear models. Fit it with ols or wls"
 
@@ -135,7 +135,13 @@ def _covariance_kind(uncertainty: Uncertainty) -> str:
                 f"A model has a {own.name} covariance, which cannot be carried through both "
                 "stages. Fit it without, and pass cluster if rows are dependent."
             )
-    if uncertainty.sample.clusters is not None:
+    if (clusters := uncertainty.sample.clusters) is not None:
+        groupings = (own.clusters for own in uncertainty.covariances if own.clusters is not None)
+        if not all(is_within(groups, clusters) for groups in groupings):
+            raise ModelError(
+                "The models are clustered by groups that cross, and both stages share one "
+                "covariance. Pass cluster to say which."
+            )
         return "cluster"
     kinds = (own.kind for own in uncertainty.covariances if own.kind.startswith("HC"))
     return max(kinds, default="HC1")
