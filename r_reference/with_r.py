@@ -35,6 +35,7 @@ PACKAGES = [
     "r-nnet",
     "r-pscl",
     "r-quantreg",
+    "r-reticulate",
     "r-rjags",
     "r-survival",
     "r-timereg",
