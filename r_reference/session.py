@@ -6,7 +6,11 @@ import pandas as pd
 from rpy2 import robjects
 from rpy2.robjects import pandas2ri
 
+from pymediate.r import embedded
+
 R = robjects.r
+# The scripts summarize an analysis with the package's own R code.
+robjects.globalenv["bridge"] = embedded.functions()
 for script in sorted(Path(__file__).with_name("scripts").glob("*.R")):
     R["source"](str(script))
 _CONVERTER = robjects.default_converter + pandas2ri.converter

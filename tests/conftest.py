@@ -19,7 +19,7 @@ def pytest_report_header():
 
 def pytest_ignore_collect(collection_path):
     # These tests are about R itself, and there is nothing to store of them.
-    return True if collection_path.name == "test_live_r.py" and not reference.IS_LIVE else None
+    return True if collection_path.name.startswith("test_live_") and not reference.IS_LIVE else None
 
 
 @pytest.fixture(scope="module")

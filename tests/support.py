@@ -8,10 +8,9 @@ from scipy import special, stats
 
 from pymediate import mediate
 from pymediate.analyses.setup import set_up
+from pymediate.r import comparison
 
-EFFECTS = ("d0", "d1", "z0", "z1", "tau")
-# One false alarm in a hundred runs of some 5,000 comparisons with R, were they not seeded.
-Z = stats.norm.isf(0.01 / 5000 / 2)
+EFFECTS, Z = comparison.COMPARED, comparison.Z
 
 
 def simulate(n=400, seed=0):
@@ -68,21 +67,12 @@ def assert_same(first, second, tolerance=1e-6):
 
 
 def assert_agrees(result, answer, sims, *, spread="same"):
-    """Compare with R's estimates and the spread of its draws, in Monte Carlo standard errors.
+    """Compare with R's answer as `crosscheck` does.
 
     R simulates the mediator, which widens its draws unless the mediator is normal.
     """
-    ours, our_sd = estimates(result), standard_errors(result)
-    numbers = np.array([answer[name] for name in EFFECTS]).reshape(len(EFFECTS), 3, -1)
-    theirs, their_sd, kurtosis = (part.reshape(ours.shape) for part in numbers.swapaxes(0, 1))
-    # R's bootstrap estimate has the noise of one simulated mediator, which its draws have too.
-    noise = np.sqrt(np.maximum(their_sd**2 * (1 + Z * np.sqrt(2 / sims)) - our_sd**2, 0))
-    error = np.sqrt(their_sd**2 / sims + our_sd**2 / result.sims)
-    assert (np.abs(ours - theirs) < Z * (noise if result.method == "bootstrap" else error)).all()
-    error = np.sqrt((np.maximum(kurtosis, 3) - 1) / 4 * (1 / sims + 1 / result.sims))
-    excess = np.log(our_sd / their_sd) / error
-    assert (excess < Z).all()
-    assert spread != "same" or (excess > -Z).all()
+    noisy = () if spread == "same" else EFFECTS
+    comparison.compare(result, answer, sims, noisy=noisy).assert_ok()
 
 
 def contrast(means):

@@ -40,16 +40,7 @@ oracle_covariances <- function(fit, data, cluster) {
 
 oracle_mediate <- function(model_m, model_y, seed, ...) {
   set.seed(seed)
-  result <- suppressWarnings(suppressMessages(mediate(model_m, model_y, ...)))
-  answer <- list()
-  for (effect in c("d0", "d1", "z0", "z1", "tau", "n0", "n1")) {
-    # An ordered outcome has a column of draws for each category, and no proportions.
-    estimate <- result[[sub("tau", "tau.coef", effect)]]
-    if (is.null(estimate)) next
-    draws <- matrix(result[[paste0(effect, ".sims")]], ncol = length(estimate))
-    answer[[effect]] <- c(estimate, apply(draws, 2, sd), colMeans(scale(draws)^4))
-  }
-  answer
+  bridge$summarize_effects(suppressWarnings(suppressMessages(mediate(model_m, model_y, ...))))
 }
 
 # Efron's interval from boot.ci, on given resamples and leave-one-out estimates.
