@@ -17,6 +17,7 @@ from pymediate.models.censored import SurvregFit, TobitFit
 from pymediate.models.cox import CoxFit
 from pymediate.models.fitters.aalen import Aalen
 from pymediate.models.fitters.censored import Survreg, Tobit
+from pymediate.models.foreign import ForeignFit
 from pymediate.models.glm import fit as glm
 from pymediate.models.glm.gam import GamFit
 from pymediate.models.hurdle.fit import TwoPart, TwoPartFit
@@ -45,6 +46,10 @@ ADAPTERS: dict[type, type[Fit]] = {
 
 def read_fit(fit: Any, role: str) -> Fit:
     """Adapt a fitted model. Messages call it `role`."""
+    if isinstance(fit, ForeignFit):
+        return fit.adapt(role)
+    if type(fit).__module__.startswith("rpy2."):
+        raise ModelError(f"{role} is an R object. Pass pymediate.r.from_r({role}) instead.")
     if hasattr(fit, "fit") and hasattr(fit, "endog"):
         raise ModelError(f"{role} has not been fitted. Call .fit() on it and pass the result.")
     if is_mixedlm_fit(fit):

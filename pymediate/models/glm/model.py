@@ -11,6 +11,7 @@ from pymediate.design.matrix import Design
 from pymediate.errors import ModelError
 from pymediate.models.base import Model
 from pymediate.models.covariance import check_enough_rows, check_finite, residual_factor
+from pymediate.models.glm.families import Family
 from pymediate.models.glm.newton import Likelihood, NewtonRefitter, Penalty
 from pymediate.sampling import Sample
 
@@ -59,7 +60,7 @@ class GeneralizedLinearModel(Model):
         self._prior, self._has_free_scale = sample.weights * trials, has_free_scale
         self._is_least_squares, self._is_mediator = is_least_squares, is_mediator
         self._fitted_covariance = fitted_covariance
-        self._penalty_root = None if penalty is None else _root_of_penalty(penalty)
+        self._penalty_root = None if penalty is None else root_of_penalty(penalty)
         self._columns, root = independent_columns(
             design if penalty is None else replace(design, matrix=self._penalized(design.matrix))
         )
@@ -76,6 +77,16 @@ class GeneralizedLinearModel(Model):
         self.params = self._coefficients
         if is_mediator:
             self.params = np.append(self._coefficients, self._log_dispersion(1.0))
+
+    @property
+    def family(self) -> Family:
+        """The distribution of the response."""
+        return self._family
+
+    @property
+    def has_free_scale(self) -> bool:
+        """Whether the fit estimated a dispersion."""
+        return self._has_free_scale
 
     def check_law(self) -> None:
         """Raise if only the mean of `law` can be trusted."""
@@ -257,7 +268,7 @@ class GeneralizedLinearModel(Model):
         return whiten @ own @ whiten.T / self._scale
 
 
-def _root_of_penalty(penalty: Array) -> Array:
+def root_of_penalty(penalty: Array) -> Array:
     """Return R with R'R the penalty, and with no rounding error along what it leaves free.
 
     Scaling comes first, since the smooths' penalties can differ by many orders of magnitude.

@@ -22,8 +22,8 @@ from pymediate.models.mixed.model import Grouping, MixedFit, MixedModel
 from pymediate.models.mixed.rows import GroupedRows
 from pymediate.sampling import Sample
 
-_FAMILIES = {"Binomial": families.Binomial(), "Poisson": families.Poisson()}
-_LINKS = {
+FAMILIES = {"Binomial": families.Binomial(), "Poisson": families.Poisson()}
+LINKS = {
     "logit": links.Logit(),
     "probit": links.Probit(),
     "cloglog": links.CLogLog(),
@@ -59,6 +59,8 @@ class GeneralizedMixedFit(MixedFit):
         matrices, design = fit.matrices, self.formula.design
         structures = matrices.random_structures
         name = structures[0].grouping_factor
+        self.observed, self.offset = matrices.y, matrices.offset
+        self.family, self.link = FAMILIES[type(fit.family).__name__], LINKS[fit.family.link.name]
         self.grouping = Grouping.read(name, self.formula.frame.values(name, self.formula.rows))
         if not np.array_equal(self.formula.response.fitted, matrices.y[:, None]):
             raise ModelError(
@@ -128,11 +130,10 @@ class GeneralizedMixedModel(MixedModel):
     """A `glmer` on the rows of an analysis, at the maximum of its likelihood."""
 
     def __init__(self, fit: GeneralizedMixedFit, rows: Array, use: Use) -> None:
-        result, label = fit.fit, fit.formula.response.label
+        family, self.link, label = fit.family, fit.link, fit.formula.response.label
         self.design, self.grouping = fit.formula.design.take(rows), fit.grouping.take(rows)
         self.random_columns, matrix = fit.random_columns, self.design.matrix
-        self.observed, self.offset = result.matrices.y[rows], result.matrices.offset[rows]
-        family, self.link = _FAMILIES[type(result.family).__name__], _LINKS[result.family.link.name]
+        self.observed, self.offset = fit.observed[rows], fit.offset[rows]
         self.law = family.law(self.link, self.observed)
         self.is_probability = family.support == "binary"
         self.units = f"probability that {label} is 1" if self.is_probability else f"mean of {label}"
@@ -247,6 +248,14 @@ def _cannot_refit(role: str, remedy: str) -> ModelError:
     )
 
 
+def not_whole(role: str) -> ModelError:
+    """Return the error for rows that are not single trials or counts."""
+    return ModelError(
+        f"{role} has weights, trials or a fractional response, which a mixed model cannot "
+        "have here. Fit it without weights, on one row for each trial."
+    )
+
+
 def _separated(role: str) -> ModelError:
     return ModelError(
         f"{role} shows separation, or has fitted means at the edge of their range. Remove the "
@@ -256,10 +265,10 @@ def _separated(role: str) -> ModelError:
 
 def _check_supported(fit: Any, role: str) -> None:
     family = getattr(fit, "family", None)
-    if type(family).__name__ not in _FAMILIES or fit.family.link.name not in _LINKS:
+    if type(family).__name__ not in FAMILIES or fit.family.link.name not in LINKS:
         raise ModelError(
             f"{role} is from mixedlm, but is not a fitted binomial or Poisson glmer with one of "
-            f"the links {', '.join(_LINKS)}. For a linear mixed model, use statsmodels' mixedlm."
+            f"the links {', '.join(LINKS)}. For a linear mixed model, use statsmodels' mixedlm."
         )
     matrices = fit.matrices
     factors = [structure.grouping_factor for structure in matrices.random_structures]
@@ -271,10 +280,7 @@ def _check_supported(fit: Any, role: str) -> None:
     is_binomial = type(family).__name__ == "Binomial"
     is_whole = np.isin(matrices.y, (0, 1)) if is_binomial else matrices.y % 1 == 0
     if (matrices.weights != 1).any() or not is_whole.all():
-        raise ModelError(
-            f"{role} has weights, trials or a fractional response, which a mixed model cannot "
-            "have here. Fit it without weights, on one row for each trial."
-        )
+        raise not_whole(role)
     if not (fit.converged and fit.pirls_converged):
         raise ModelError(
             f"{role} did not converge. Fit it again with rescaled covariates, fewer random terms "

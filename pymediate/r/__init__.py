@@ -1,0 +1,8 @@
+"""Work with R. Only `crosscheck`, `from_r` and `to_r` need R and rpy2, which they load on use."""
+
+from pymediate.r.checking import crosscheck
+from pymediate.r.comparison import CrossCheck
+from pymediate.r.exporting import to_r
+from pymediate.r.importing import from_r
+
+__all__ = ["CrossCheck", "crosscheck", "from_r", "to_r"]
