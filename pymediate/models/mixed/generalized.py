@@ -53,6 +53,8 @@ class GeneralizedMixedFit(MixedFit):
         Takes coefficients of mixedlm's random terms to those of `random_columns`.
     """
 
+    change: Array
+
     def __init__(self, fit: Any, role: str) -> None:
         _check_supported(fit, role)
         super().__init__(fit, role)
