@@ -77,6 +77,11 @@ class Reference:
 
         return self._answer(["bca", round(estimate, 6), len(draws), level], ask)["shares"]
 
+    def exports(self) -> list[tuple[str, ...]]:
+        """Return each function and method of the mediation package with each of its arguments."""
+        pairs = self._answer(["exports"], lambda: session.R["oracle_exports"]())
+        return [tuple(pair.split()) for pair in pairs]
+
     def store(self) -> None:
         """Replace the stored outputs with this run's answers, one a line."""
         entries = {"versions": session.versions()} | dict(sorted(self.answers.items()))

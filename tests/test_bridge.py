@@ -22,7 +22,7 @@ RESULT = mediate(M, Y, treat="t", target="sample", sims=2000, rng=0)
 
 
 def answer(shift=0.0, stretch=1.0):
-    """What R would say, were its estimates moved by some standard errors and its draws stretched."""
+    """R's answer, with its estimates moved by some standard errors and its draws stretched."""
     numbers = zip(COMPARED, estimates(RESULT), standard_errors(RESULT), strict=True)
     return {name: [value + shift * sd, stretch * sd, 3] for name, value, sd in numbers}
 
@@ -48,7 +48,8 @@ def test_a_failure_shows_both_numbers_and_the_notes():
     with pytest.raises(AssertionError, match=r"(?s)ACME \(control\).*NO.*5 of 10.*R is <off>"):
         found.assert_ok()
     assert "&lt;off&gt;" in found._repr_html_()
-    found.table["ok"] = True
+    table = found.table
+    table["ok"] = True
     assert not found.ok
 
 

@@ -116,7 +116,7 @@ m <- seq(-5, 5, 0.5)
 share <- dnorm(m)
 rows <- d[rep(seq_len(nrow(d)), each = length(m)), ]
 mean_at <- function(own, governing) {
-  at <- function(value) transform(rows, t = value, u = 1 - value, arm = sort(unique(d$arm))[value + 1])
+  at <- function(to) transform(rows, t = to, u = 1 - to, arm = sort(unique(d$arm))[to + 1])
   rows <- at(own)
   rows$m <- predict(model_m, at(governing)) + sigma(model_m) * m
   weighted.mean(predict(model_y, rows, type = "response"), rep(share, nrow(d)))

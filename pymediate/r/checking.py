@@ -75,10 +75,11 @@ def crosscheck(
         ) from None
     spread_of = result
     if result.target == "population":
-        spread_of = mediate(**arguments | {"target": "sample"})
+        arguments["target"] = "sample"
+        spread_of = mediate(**arguments)
         notes.append(
-            'R conditions on the covariates, so the standard errors here are those of target="sample". '
-            "The result's own also count the covariates as sampled."
+            "R conditions on the covariates, so the standard errors here are those of "
+            'target="sample". Those of the result also count the covariates as sampled.'
         )
     if noisy := noisy_effects(result, fitters, setup):
         notes.append(

@@ -49,7 +49,7 @@ def known_differences(
         if names.mediator not in names.levels and not np.array_equal(values, mediator.observed + 1):
             yield "R replaces the values of an ordered mediator by their ranks, which is wrong."
     if fitters[0] == "rq":
-        yield "R pairs a quantile mediator's levels with the rows in order, so sorted data biases it."
+        yield "R gives a quantile mediator's levels to the rows in order, so sorting biases it."
     if fitters[1] == "rq":
         yield "Where a quantile regression has several solutions, R takes an extreme one."
     if (
@@ -69,8 +69,8 @@ def known_differences(
         yield "R's bootstrap ignores clusters, so its standard errors are usually too small."
     if not is_bootstrap and covariance_arguments(setup, fitters) is None:
         yield (
-            f"The covariance here is {result.covariance}, and R's is model-based. It has a sandwich "
-            "only for two linear or generalized linear models alike."
+            f"The covariance here is {result.covariance}, and R's is model-based. It has a "
+            "sandwich only for two linear or generalized linear models alike."
         )
 
 

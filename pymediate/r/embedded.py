@@ -94,7 +94,7 @@ def _to_r(value: Any, callbacks: list[Any]) -> Any:
     array = np.asarray(value, dtype=float)
     if not array.size:
         return r.FloatSexpVector([])
-    numbers = r.FloatSexpVector.from_memoryview(memoryview(array.flatten(order="F")))
+    numbers = r.FloatSexpVector.from_memoryview(array.flatten(order="F").data)
     if array.ndim > 1:
         numbers.do_slot_assign("dim", r.IntSexpVector(array.shape))
     return numbers
