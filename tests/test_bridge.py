@@ -1,7 +1,6 @@
 """The parts of the bridge that need no R: the comparison and the refusals."""
 
 import pickle
-import subprocess
 import sys
 
 import numpy as np
@@ -11,8 +10,8 @@ import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pymediate import ArgumentError, ModelError, mediate, models
-from pymediate.r import crosscheck
+from pymediate import ArgumentError, MediationError, ModelError, mediate, models
+from pymediate.r import crosscheck, from_r, to_r
 from pymediate.r.comparison import COMPARED, compare
 from tests.support import estimates, linear_pair, simulate, standard_errors
 
@@ -85,19 +84,8 @@ def test_what_cannot_be_checked_is_refused():
         crosscheck(M)
 
 
-def test_without_rpy2_each_call_says_how_to_get_it():
-    code = """
-import sys
-sys.modules["rpy2"] = None
-import pymediate, statsmodels.formula.api as smf
-jobs = pymediate.datasets.load("jobs")
-fits = [smf.ols(f, jobs).fit() for f in ("job_seek ~ treat", "depress2 ~ treat + job_seek")]
-result = pymediate.mediate(*fits, treat="treat")
-for function in (pymediate.r.crosscheck, pymediate.r.from_r, pymediate.r.to_r):
-    try:
-        function(result)
-    except pymediate.MediationError as error:
-        print(error)
-"""
-    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert run.stdout.count("conda install -c conda-forge rpy2 r-mediation") == 3
+@pytest.mark.parametrize("function", [crosscheck, from_r, to_r])
+def test_without_rpy2_each_call_says_how_to_get_it(function, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rpy2", None)
+    with pytest.raises(MediationError, match="conda install -c conda-forge rpy2 r-mediation"):
+        function(RESULT)

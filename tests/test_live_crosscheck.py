@@ -58,22 +58,21 @@ AGREEING = {
     "text mediator": lambda: (glm("keen ~ t", "Binomial"), ols("y ~ t * keen"), BOOT),
     "counts": lambda: (glm("mc ~ t", "Poisson"), glm("time ~ t + mc", "Gamma", "Log"), {}),
     "levels": lambda: (
-        *(ols("m ~ C(g, Sum) * x"), ols("y ~ g + m * x")),
+        *(ols("m ~ C(g, Sum) * x"), ols("y ~ g + m")),
         {"treat": "g", "control_value": "c", "treat_value": "a", "covariates": {"x": 1}},
     ),
     "logs": lambda: (ols("np.log(mp) ~ t"), ols("y ~ t + np.log(mp)"), {}),
-    "square": lambda: (M, ols("y ~ t + m + I(m**2) + I(m > 1)"), BOOT),
+    "curves": lambda: (M, ols("y ~ t + I(m**2 * w)"), BOOT),
     "weights": lambda: (*(smf.wls(f, D, weights=D.w).fit() for f in ("m ~ t", "y ~ t + m")), {}),
     "repeats": lambda: (
         *(glm(f, "Gaussian", freq_weights=D.copies) for f in ("m ~ t", "y ~ t + m")),
         {"cluster": "school"},
     ),
     "gaps": lambda: (M, ols("y ~ t + m + z"), {"dropobs": True, "robust_se": "HC0"}),
-    "ordered outcome": lambda: (M, ordered("grade ~ t + m"), BOOT),
-    "ordered mediator": lambda: (ordered("rank ~ t + x"), ols("y ~ t + rank"), BOOT),
+    "ordered": lambda: (ordered("rank ~ t + x"), ordered("grade ~ t + rank"), BOOT),
     "duration": lambda: (
         *(M, models.survreg("time ~ t + m", D, event="seen")),
-        {"quantity": "location"},
+        {"quantity": "location", **BOOT},
     ),
     "duration mediator": lambda: (models.survreg("mp ~ t", D), ols("y ~ t + mp"), {}),
     "negative binomial": lambda: (M, smf.negativebinomial("I(yc**2) ~ t + m", D).fit(disp=0), {}),
@@ -94,7 +93,7 @@ def test_r_agrees(case):
 
 
 DIFFERING = {
-    "observed values": lambda: (M, ols("I(y + m**2) ~ t + m + I(m**2)"), {}),
+    "observed values": lambda: (M, ols("I(y + m**2) ~ t + m + I(m**2) + I(m > 1)"), {}),
     "as if they were the mediator": lambda: (ols("np.log(mp) ~ t"), ols("y ~ t + mp"), {}),
     "drops it": lambda: (M, glm("yc ~ t + m", "Poisson", exposure=10 * D.w), {}),
     'quantity="location"': lambda: (
@@ -113,8 +112,8 @@ def test_a_known_difference_fails_and_is_explained(reason):
 
 
 def test_when_r_stops_the_error_says_why():
-    with pytest.raises(EstimationError, match=r"R stops.*transforms the treatment, the mediator"):
-        check(M, ols("y ~ t + bs(m, df=4)"), {})
+    with pytest.raises(EstimationError, match=r"R stops.*has an offset"):
+        check(M, glm("yc ~ t + m", "Poisson", exposure=D.w), BOOT)
 
 
 def test_a_wrong_estimator_fails(monkeypatch):

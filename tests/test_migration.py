@@ -29,7 +29,7 @@ def named(heading, column):
 
 def test_every_argument_of_every_r_function_is_named(r):
     pairs = r.exports() + [(f, name) for f, names in MULTIMEDIATE.items() for name in names.split()]
-    assert len({function for function, _ in pairs} & set(FUNCTIONS)) == 13
+    assert set(FUNCTIONS) <= {function for function, _ in pairs}
     for function, argument in pairs:
         if function.startswith(("print.", "summary.", "plot.")):
             assert argument in named("Summaries and plots", 1), function

@@ -67,6 +67,7 @@ def crosscheck(
         )
     given = {"sims": sims, "boot": is_bootstrap} | _contrast(result, names)
     given |= {} if is_bootstrap else covariance_arguments(setup, fitters) or {}
+    given |= {"outcome": "y"} if fitters[1] == "survreg" else {}
     try:
         answer = call("run_twins", twins, given, seed, _REPEATS * is_bootstrap)
     except RError as error:

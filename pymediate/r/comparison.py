@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,9 @@ class CrossCheck:
         The known differences from R that apply to these models.
     """
 
-    _table: pd.DataFrame
+    # pymediate's numbers, R's and the tolerances, each by statistic, effect and category.
+    _numbers: Array
+    _categories: tuple[Any, ...] | None
     _facts: tuple[tuple[str, str], ...]
     notes: tuple[str, ...]
 
@@ -46,12 +49,26 @@ class CrossCheck:
         `pymediate`, `r`, `difference`, `tolerance` and `ok`. The tolerance is infinite for a
         standard error that is below R's, where R's own simulation noise widens that.
         """
-        return self._table.copy()
+        effects = [label for label in EFFECTS if label.name in COMPARED]
+        labels = [
+            (label.effect, label.arm, category, statistic)
+            for statistic, label, category in product(_HEADINGS, effects, self._categories or [0])
+        ]
+        table = pd.DataFrame(labels, columns=["effect", "arm", "category", "statistic"])
+        ours, theirs, tolerance = self._numbers.copy()
+        return table.drop(columns=[] if self._categories else ["category"]).assign(
+            pymediate=ours, r=theirs, difference=ours - theirs, tolerance=tolerance, ok=self._agrees
+        )
+
+    @property
+    def _agrees(self) -> Array:
+        ours, theirs, tolerance = self._numbers
+        return np.abs(ours - theirs) < tolerance
 
     @property
     def ok(self) -> bool:
         """Whether every difference is within its tolerance. An explained one still fails."""
-        return bool(self._table["ok"].all())
+        return bool(self._agrees.all())
 
     def assert_ok(self) -> None:
         """Raise an AssertionError that shows the summary, unless `ok`."""
@@ -64,10 +81,10 @@ class CrossCheck:
 
     def summary(self) -> Summary:
         """Return the two sets of numbers, the verdict, and the notes."""
-        by_statistic = self._table.groupby("statistic", sort=False)
+        by_statistic = self.table.groupby("statistic", sort=False)
         tables = {_HEADINGS[str(name)]: _cells(rows) for name, rows in by_statistic}
-        n_off = int((~self._table["ok"]).sum())
-        verdict = f"{n_off} of {len(self._table)} numbers differ by more than"
+        n_off = int((~self._agrees).sum())
+        verdict = f"{n_off} of {len(self._agrees)} numbers differ by more than"
         facts = {"Verdict": f"{verdict if n_off else 'all agree within'} Monte Carlo error"}
         return lay_out("Cross-check with R", tables, facts | dict(self._facts), self.notes)
 
@@ -137,33 +154,12 @@ def compare(
     is_below = our_sd < their_sd
     leeway = their_sd * np.abs(np.expm1(np.where(is_below, -Z, Z) * log_error))
     leeway[is_below & np.isin(COMPARED, list(noisy))[:, None]] = np.inf
-    table = pd.concat(
-        [
-            _rows(result, "estimate", ours, theirs, tolerance),
-            _rows(result, "std_error", our_sd, their_sd, leeway),
-        ],
-        ignore_index=True,
-    )
+    sides = np.array([[ours, our_sd], [theirs, their_sd], [tolerance, leeway]]).reshape(3, -1)
     counts = {"Simulations": f"{result.sims} in pymediate, {sims} in R"}
-    return CrossCheck(table, tuple({**counts, **(facts or {})}.items()), tuple(notes))
+    return CrossCheck(
+        sides, result.categories, (*counts.items(), *(facts or {}).items()), tuple(notes)
+    )
 
 
 def _spread(result: MediationResult) -> Array:
     return np.array([getattr(result, f"{name}_sims").std(axis=0, ddof=1) for name in COMPARED])
-
-
-def _rows(
-    result: MediationResult, statistic: str, ours: Array, theirs: Array, tolerance: Array
-) -> pd.DataFrame:
-    labels = [label for label in EFFECTS if label.name in COMPARED for _ in ours.T]
-    table = pd.DataFrame([(label.effect, label.arm) for label in labels], columns=["effect", "arm"])
-    if result.categories is not None:
-        table["category"] = list(result.categories) * len(COMPARED)
-    return table.assign(
-        statistic=statistic,
-        pymediate=ours.ravel(),
-        r=theirs.ravel(),
-        difference=(ours - theirs).ravel(),
-        tolerance=tolerance.ravel(),
-        ok=(np.abs(ours - theirs) < tolerance).ravel(),
-    )

@@ -24,13 +24,11 @@ def known_differences(
     """Yield each reason why R's numbers for these models are other ones, or wrong."""
     mediator, outcome = setup.problem.models
     fitters, is_bootstrap = [twin["fitter"] for twin in twins], result.method == "bootstrap"
-    if any(twin["functions"] for twin in twins):
+    if not is_bootstrap and any(twin["functions"] for twin in twins):
         yield (
-            "R needs each variable of a transformed term to be a plain term of that formula too."
-            if is_bootstrap
-            else "A term transforms the treatment, the mediator or a fixed covariate. R's "
-            "quasi-Bayesian draws leave such a term at its observed values, which is wrong, or "
-            'stop. Its bootstrap does not, so compare a result of method="bootstrap".'
+            "A term transforms the treatment, the mediator or a fixed covariate. R's "
+            "quasi-Bayesian draws leave such a term at its observed values, which is wrong. Its "
+            'bootstrap does not, so compare a result of method="bootstrap".'
         )
     if names.is_transformed:
         yield (

@@ -188,6 +188,11 @@ def write_twin(fit: Fit, rows: Array, model: Model, names: Names, setup: Setup) 
     if "1" not in terms and fitter != "polr":
         terms.append("0")
     columns = writer.columns
+    for name in setup.arms.covariates.keys() - model.design.data.keys():
+        other = next(m.design for m in setup.problem.models if name in m.design.data)
+        columns[names.in_r[name]] = names.column(name, other.data[name])
+    # R's mediate() finds variables in the model frame, where subtracting one keeps it.
+    kept = "".join(f" - {name}" for name in columns if name not in terms and name[0] != "x")
     columns[response] = (
         _categories(model.observed.astype(int)) if fitter == "polr" else model.observed
     )
@@ -207,7 +212,7 @@ def write_twin(fit: Fit, rows: Array, model: Model, names: Names, setup: Setup) 
     return {
         "fitter": fitter,
         "options": options,
-        "formula": f"{response} ~ {' + '.join(dict.fromkeys(terms))}",
+        "formula": f"{response} ~ {' + '.join(dict.fromkeys(terms))}{kept}",
         "names": list(columns),
         "columns": [pack_column(column[repeated], name) for name, column in columns.items()],
         "functions": writer.functions,

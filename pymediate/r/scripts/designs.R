@@ -63,7 +63,9 @@ reproducing <- function(data, frame, variables, home) {
 
 columns_in <- function(expression, source) intersect(all.vars(expression), names(source$data))
 
-code_of <- function(written) enc2utf8(deparse1(written))
+code_of <- function(written) {
+  enc2utf8(if (is.name(written)) as.character(written) else deparse1(written))
+}
 
 is_categorical <- function(values) is.factor(values) || is.character(values) || is.logical(values)
 
