@@ -3,8 +3,20 @@
 from importlib.metadata import version
 
 from pymediate import datasets, models, r
+from pymediate.analyses.batches import mediations
+from pymediate.analyses.comparisons import test_modmed, test_tmint
+from pymediate.analyses.controlled import controlled_direct, four_way
+from pymediate.analyses.curves import effect_curve
+from pymediate.analyses.designs.encouragement import mediate_ced, mediate_ped
+from pymediate.analyses.designs.experiments import mediate_pd, mediate_sed
+from pymediate.analyses.designs.multimed import multimed
+from pymediate.analyses.evalue import evalue
+from pymediate.analyses.imputation import amelidiate, pool
+from pymediate.analyses.instruments.ivmediate import ivmediate
+from pymediate.analyses.instruments.tsls import mediate_tsls
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.multimediate import multimediate
+from pymediate.analyses.sensitivity import medsens
 from pymediate.analyses.two_part import mediate_two_part
 from pymediate.design.limits import logpos, positive
 from pymediate.errors import (
@@ -15,6 +27,7 @@ from pymediate.errors import (
     ModelError,
 )
 from pymediate.results.mediation import MediationResult
+from pymediate.results.paper import table
 
 __version__ = version("pymediate-causal")
 __all__ = [
@@ -24,12 +37,30 @@ __all__ = [
     "MediationError",
     "MediationResult",
     "ModelError",
+    "amelidiate",
+    "controlled_direct",
     "datasets",
+    "effect_curve",
+    "evalue",
+    "four_way",
+    "ivmediate",
     "logpos",
     "mediate",
+    "mediate_ced",
+    "mediate_pd",
+    "mediate_ped",
+    "mediate_sed",
+    "mediate_tsls",
     "mediate_two_part",
+    "mediations",
+    "medsens",
     "models",
+    "multimed",
     "multimediate",
+    "pool",
     "positive",
     "r",
+    "table",
+    "test_modmed",
+    "test_tmint",
 ]

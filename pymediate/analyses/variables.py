@@ -14,6 +14,7 @@ from pymediate.design.scales import Listed, Scale, find_scale
 from pymediate.engine.effects import JOINT
 from pymediate.errors import ArgumentError, ModelError, listing, suggestion
 from pymediate.models.base import Model
+from pymediate.models.laws import Atom
 
 
 def find_name(argument: str, given: object, names: Collection[str], among: str) -> str:
@@ -32,25 +33,21 @@ def find_name(argument: str, given: object, names: Collection[str], among: str) 
     )
 
 
-def find_mediators(given: object, mediators: Sequence[Formula], outcome: Formula) -> list[str]:
-    """Return the mediators' columns, in the order of their models. `given` may be in any order."""
+def find_mediators(
+    given: object, mediators: Sequence[Formula], outcome: Formula, n_confounders: int = 0
+) -> list[str]:
+    """Return the columns that the models are of. `given` names those after the confounders."""
     names = [_find_mediator(mediator, outcome) for mediator in mediators]
-    for name, mediator in zip(names, mediators, strict=True):
+    for name in names:
         if names.count(name) > 1:
             raise ModelError(
                 f"The mediator {name!r} is repeated: it is the response of {names.count(name)} "
                 "models. Pass one model for each mediator."
             )
-        for other in (other for other in names if other in mediator.design.data):
-            raise ModelError(
-                f"The mediator {other!r} is a predictor in the model of {name!r}, but the "
-                "treatment affects it, so it is no baseline covariate. Chains are not supported. "
-                f"Remove it from {mediator.design.role}: the joint effect needs no order."
-            )
     if len(names) > 1 and JOINT in names:
         raise ModelError(f"A mediator is named {JOINT!r}, as is the effect of all. Rename it.")
     if given is not None:
-        _check_given(given, names, mediators, outcome)
+        _check_given(given, names[n_confounders:], mediators[n_confounders:], outcome)
     return names
 
 
@@ -141,6 +138,7 @@ def mediator_scale(
                 f"model_y treats the mediator as categories, in {coded[0]}, but model_m makes it "
                 "continuous. Use a binomial, ordered or nominal model_m, or enter it as a number."
             )
+        _check_no_hidden_indicator(name, mediator, outcome)
         return mediator.scale or find_scale(formula.response.take(rows), name, mediator.observed)
     scale = Listed(column[np.unique(mediator.observed, return_index=True)[1]])
     at_own_value = outcome.design.moving_at(name, {name: scale.column(mediator.observed)})
@@ -150,3 +148,22 @@ def mediator_scale(
             f"of {name!r} than its class. Use the same categorical mediator in both models."
         )
     return scale
+
+
+def _check_no_hidden_indicator(name: str, mediator: Model, reader: Model) -> None:
+    """A normal amount strays past its limit, where only a lone indicator is kept at "off it"."""
+    if not (
+        isinstance(mediator.law, Atom) and mediator.law.rest.support == "real" and mediator.scale
+    ):
+        return
+    near, is_off = 1e-7 * mediator.observed.max(), mediator.observed > 0
+    sides = [{name: mediator.scale.column(np.array([side]))} for side in (-near, near)]
+    for factor in reader.design.factors_of(name):
+        if factor.variables != {name} or np.ptp(factor.fitted[is_off], 0).any():
+            past, within = (reader.design.evaluate(factor, side) for side in sides)
+            if not np.allclose(past, within, rtol=0, atol=1e-4 * np.ptp(factor.fitted)):
+                raise ModelError(
+                    f"The term {factor.code} jumps or ends at the limit of {name!r}, which a "
+                    "normal amount can stray past. Write positive() as a factor of its own, as in "
+                    'positive(m):t, or use dist="lognormal" or "gamma".'
+                )

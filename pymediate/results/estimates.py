@@ -2,24 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from pymediate.arrays import Array
-from pymediate.engine.effects import JOINT, Effects
+from pymediate.engine.effects import JOINT, Contrasts, Effects
+from pymediate.errors import EstimationError
 from pymediate.inference import intervals
 from pymediate.inference.base import Draws
 
+_LINEAR_DRAWS = 2000
+# As a share of the largest mean: how far integration may take a draw out of its range.
+_ROUNDING = 1e-4
 NUMBERS = ("estimate", "std_error", "conf_low", "conf_high", "p_value")
+
+C = TypeVar("C", bound=Contrasts)
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates:
+class Estimates(Generic[C]):
     """Arrays that end in [output, effect], and whether extreme draws rule their means."""
 
-    effects: Effects
+    effects: C
     estimate: Array
     std_error: Array
     conf_low: Array
@@ -27,11 +34,33 @@ class Estimates:
     p_value: Array
     draws: Array
     has_wild_draws: bool
+    means: Draws | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        """What a summary should say of how these came about."""
+        notes, n_failed = [], 0 if self.means is None else self.means.n_failed
+        if n_failed:
+            notes.append(
+                f"{n_failed} of {n_failed + len(self.draws)} resamples failed and were left out: a "
+                "model did not converge on them, or they did not determine the effects."
+            )
+        if self.has_wild_draws:
+            notes.append(
+                "A few extreme draws would rule their mean, so the estimates are those at the "
+                "fitted coefficients, and the standard errors come from the central 68% of draws."
+            )
+        return notes
 
     @classmethod
-    def of(cls, means: Draws, effects: Effects, level: float, *, is_plug_in: bool) -> "Estimates":
+    def of(cls, means: Draws, effects: C, level: float, *, is_plug_in: bool) -> "Estimates[C]":
         """Summarize the draws, with BCa intervals if they come with a jackknife."""
-        draws = effects(means.draws)
+        drawn = _within_range(means, effects.scale)
+        if means.root is not None:
+            return cls(
+                effects, *_linearized(means.estimate, means.root, effects, level), False, means
+            )
+        draws = effects(drawn)
         estimate, std_error = effects(means.estimate), draws.std(axis=0, ddof=1)
         ordered = np.sort(draws, axis=0)
         is_wild = bool(intervals.has_wild_tails(ordered[..., ~effects.is_proportion]).any())
@@ -47,7 +76,59 @@ class Estimates:
             )
             low, high = intervals.bca_interval(draws, estimate, skew, level)
         p_value = intervals.simulation_p_value(draws - effects.null, estimate - effects.null)
-        return cls(effects, estimate, std_error, low, high, p_value, draws, is_wild)
+        return cls(effects, estimate, std_error, low, high, p_value, draws, is_wild, means)
+
+
+def _within_range(means: Draws, scale: str) -> Array:
+    """Return the draws with the rows' error added on the scale's own terms, so that it fits."""
+    if scale == "difference":
+        return means.draws
+    error = 0 if means.row_error is None else means.row_error
+    draws, top = means.draws - error, 1 if scale == "odds_ratio" else np.inf
+    low, high = min(draws.min(), means.estimate.min()), max(draws.max(), means.estimate.max())
+    rounding = _ROUNDING * np.abs(means.estimate).max()
+    if low <= -rounding or high >= top + rounding or not (means.estimate > 0).all():
+        allowed = "between 0 and 1" if top == 1 else "above 0"
+        raise EstimationError(
+            f"The {scale.replace('_', ' ')} needs means {allowed}, "
+            f"and those of model_y run from {low:.3g} to {high:.3g} over the draws. Fit it with a "
+            'link that keeps them there, or use scale="difference".'
+        )
+    draws = draws.clip(1e-6 * rounding, top - 1e-6 * rounding)
+    if scale != "odds_ratio":
+        return draws * np.exp(error / means.estimate)
+    return special.expit(special.logit(draws) + error / (means.estimate * (1 - means.estimate)))
+
+
+def _linearized(
+    means: Array, root: Array, effects: Contrasts, level: float
+) -> tuple[Array, Array, Array, Array, Array, Array]:
+    """Return `NUMBERS` by the delta method, on the log scale for ratios, and draws to match."""
+    is_ratio, estimate, step = effects.null == 1, effects(means), 1e-4
+
+    def additive(values: Array) -> Array:
+        return np.where(is_ratio, np.log(np.abs(values) + ~is_ratio), values)
+
+    def at(change: Array) -> Array:
+        return np.where(is_ratio, estimate * np.exp(change * is_ratio), estimate + change)
+
+    above, below = (additive(effects(means + sign * step * root)) for sign in (1, -1))
+    slopes = (above - below) / (2 * step)
+    error = np.linalg.norm(slopes, axis=0)
+    reach = special.ndtri((1 + level) / 2) * error
+    p_value = np.where(
+        estimate == effects.null, 1, 2 * special.ndtr(-np.abs(additive(estimate)) / error)
+    )
+    # Normal draws whose mean and covariance are exactly those of the method.
+    _, sizes, directions = np.linalg.svd(
+        np.nan_to_num(slopes).reshape(len(slopes), -1), full_matrices=False
+    )
+    half = np.random.default_rng(0).standard_normal(
+        (max(_LINEAR_DRAWS // 2, len(sizes)), len(sizes))
+    )
+    half = np.linalg.qr(half)[0] * sizes * np.sqrt(len(half) - 0.5) @ directions
+    draws = at(np.vstack([half, -half]).reshape(-1, *estimate.shape))
+    return estimate, error * np.where(is_ratio, estimate, 1), at(-reach), at(reach), p_value, draws
 
 
 def label_rows(effects: Effects, categories: Sequence[Any] | None) -> pd.DataFrame:
@@ -68,3 +149,16 @@ def without_parts(table: pd.DataFrame) -> pd.DataFrame:
     if "part" not in table:
         return table
     return table[table["part"] == JOINT].drop(columns="part").reset_index(drop=True)
+
+
+def pooled_estimates(members: Sequence[Estimates[C]], level: float) -> Estimates[C]:
+    """Combine the estimates from imputed data sets, which count equally."""
+    effects, size = members[0].effects, min(len(member.draws) for member in members)
+    draws = np.concatenate([member.draws[:size] for member in members])
+    own = np.array([member.estimate for member in members])
+    estimate, is_ratio = own.mean(axis=0), effects.null == 1
+    estimate[:, is_ratio] = np.exp(np.log(own[..., is_ratio]).mean(axis=0))
+    estimate, error, low, high, p_value = intervals.describe(draws, estimate, effects.null, level)
+    is_wild = any(member.has_wild_draws for member in members)
+    error = intervals.robust_spread(draws) if is_wild else error
+    return Estimates(effects, estimate, error, low, high, p_value, draws, is_wild)

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from pymediate.arrays import Array
-from pymediate.engine.effects import EFFECTS, JOINT, Label
+from pymediate.engine.effects import EFFECTS, JOINT, Effects, Label
 from pymediate.errors import ArgumentError, suggestion
 from pymediate.results.estimates import NUMBERS, Estimates, label_rows, without_parts
 from pymediate.results.groups import GroupEffects, plot_groups
+from pymediate.results.names import EFFECT_NAMES
 from pymediate.results.origin import Origin
 from pymediate.results.plot import plot_effects
 from pymediate.results.summary import Summary, summarize
@@ -22,13 +23,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_NAMES = {
-    "acme": "ACME",
-    "ade": "ADE",
-    "total": "Total Effect",
-    "prop_mediated": "Prop. Mediated",
-    "complement": "Complement",
-}
 _FOUR_ROWS = ["d_avg", "z_avg", "tau", "n_avg"]
 _TEN_ROWS = ["d0", "d1", "z0", "z1", "tau", "n0", "n1", "d_avg", "z_avg", "n_avg"]
 _MOST_PAIRS = 3
@@ -48,7 +42,7 @@ _PLOTTED_EFFECTS = {
 class _Field(Generic[T]):
     """A read-only attribute under one of R's names."""
 
-    def __init__(self, read: Callable[[Estimates], T]) -> None:
+    def __init__(self, read: Callable[[Estimates[Effects]], T]) -> None:
         self._read = read
 
     def __get__(self, result: "MediationResult | None", owner: type) -> T:
@@ -93,11 +87,12 @@ class MediationResult:
         The draws asked for, and the bootstrap resamples among them that were left out.
     """
 
-    _estimates: Estimates
+    _estimates: Estimates[Effects]
     _: KW_ONLY
     treat: str
     mediators: tuple[str, ...]
     correlated: bool
+    confounders: tuple[str, ...] = ()
     outcome: str
     units: str
     categories: tuple[Any, ...] | None
@@ -119,6 +114,8 @@ class MediationResult:
     _notes: tuple[str, ...]
     _correlation: Array
     _is_two_part: bool = False
+    _is_hazard: bool = False
+    _outcome_spread: float | None = None
     _groups: GroupEffects | None = None
     _origin: Origin | None = None
 
@@ -162,7 +159,8 @@ class MediationResult:
     @property
     def correlation(self) -> pd.DataFrame:
         """The correlations of the mediators' errors, on the scale of their normal scores."""
-        return pd.DataFrame(self._correlation, self.mediators, self.mediators, copy=True)
+        names = (*self.confounders, *self.mediators)
+        return pd.DataFrame(self._correlation, names, names, copy=True)
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -186,17 +184,7 @@ class MediationResult:
     @property
     def notes(self) -> tuple[str, ...]:
         """The cautions that the summary prints."""
-        notes = list(self._notes)
-        if self.n_failed:
-            notes.append(
-                f"{self.n_failed} of {self.sims} resamples failed and were left out: a model did "
-                "not converge on them, or they did not determine the effects."
-            )
-        if self._estimates.has_wild_draws:
-            notes.append(
-                "A few extreme draws would rule their mean, so the estimates are those at the "
-                "fitted coefficients, and the standard errors come from the central 68% of draws."
-            )
+        notes = [*self._notes, *self._estimates.notes]
         if self.categories is not None:
             return tuple(notes)
         if self.tau_ci[0] <= self._null <= self.tau_ci[1]:
@@ -241,11 +229,11 @@ class MediationResult:
             for at, k in shown
         ]
         return summarize(
-            "Causal Mediation Analysis",
+            "Causal Mediation Analysis" + ", with Interventional Effects" * bool(self.confounders),
             self._method_line(),
             table.set_axis(names),
             conf_level=self.conf_level,
-            n_draws=self.sims - self.n_failed,
+            n_draws=len(self._estimates.draws),
             facts=self._facts(),
             notes=self.notes,
         )
@@ -280,7 +268,7 @@ class MediationResult:
         if by != "group":
             return plot_effects(self.tidy(by), effects, arms, label, self._null, ax)
         series = {
-            _NAMES[effect] + f" ({arm})" * (arm != "average"): (effect, arm)
+            EFFECT_NAMES[effect] + f" ({arm})" * (arm != "average"): (effect, arm)
             for effect in effects
             for arm in (["average"] if effect == "total" else arms)
         }
@@ -291,6 +279,18 @@ class MediationResult:
 
     def _repr_html_(self) -> str:
         return self.summary().html
+
+    def _on_scale(self, scale: str) -> "MediationResult":
+        """Return the same means and draws as ratios of another kind."""
+        means, effects = (
+            self._estimates.means,
+            replace(self._estimates.effects, scale=scale, arms_agree=False),
+        )
+        assert means is not None
+        estimates = Estimates.of(
+            means, effects, self.conf_level, is_plug_in=self.method != "quasi-bayes"
+        )
+        return replace(self, _estimates=estimates, _groups=None)
 
     @property
     def _measure(self) -> str:
@@ -321,13 +321,16 @@ class MediationResult:
         ]
 
     def _row_name(self, label: Label) -> str:
-        name, natural = _NAMES[label.effect], ""
+        name, natural = EFFECT_NAMES[label.effect], ""
         if self._is_two_part and label.path is None and label.name in _NATURAL_NAMES:
             natural = f" [{_NATURAL_NAMES[label.name]}]"
         if self._estimates.effects.are_parts and label.path is not None:
             name += ", crossing zero" if label.path == "zero" else ", the amount"
-        if len(self.mediators) > 1 and label.effect not in ("ade", "total"):
+        paths = self._estimates.effects.paths
+        if len(self.mediators) > 1 and paths and label.effect not in ("ade", "total"):
             name += f", {JOINT if label.path is None else label.path}"
+        if self._estimates.effects.kind == "chain" and label.path in paths[1:]:
+            name += f" but not {' or '.join(paths[: paths.index(label.path)])}"
         return (
             name
             + ("" if self._is_short or label.effect == "total" else f" ({label.arm})")
@@ -335,9 +338,10 @@ class MediationResult:
         )
 
     def _correlation_line(self) -> str:
+        names, matrix = self.correlation.index, np.nan_to_num(self._correlation)
         pairs = [
-            (self._correlation[j, k], f"{self.mediators[j]} and {self.mediators[k]}")
-            for j, k in zip(*np.nonzero(np.triu(np.isfinite(self._correlation), 1)), strict=True)
+            (matrix[j, k], f"{names[j]} and {names[k]}")
+            for j, k in zip(*np.nonzero(np.triu(matrix, 1)), strict=True)
         ]
         pairs.sort(key=lambda pair: -abs(pair[0]))
         line = "; ".join(f"{value:.3f} for {names}" for value, names in pairs[:_MOST_PAIRS])
@@ -364,6 +368,8 @@ class MediationResult:
         return groups
 
     def _method_line(self) -> str:
+        if self.method == "delta":
+            return "Delta Method Confidence Intervals"
         if self.method != "bootstrap":
             return "Quasi-Bayesian Confidence Intervals"
         kind = "Nonparametric" if self.n_clusters is None else "Cluster"
@@ -380,6 +386,7 @@ class MediationResult:
             f"vs {self.control_value} (control)",
             "Mediator" + "s" * (len(self.mediators) > 1): self.mediator
             + ", interacting with the treatment" * self.interaction,
+            "Confounders After Treatment": ", ".join(self.confounders),
             "Residual Correlation": self._correlation_line(),
             "Units": f"{self._measure} the {self.units}",
             "Held Fixed": ", ".join(f"{name} = {value}" for name, value in self._covariates),
@@ -387,7 +394,7 @@ class MediationResult:
             "Target": self.target,
             "Covariance": self.covariance,
             "Sample Size Used": size,
-            "Simulations": f"{self.sims}",
+            "Simulations": f"{self.sims}" * (self.method != "delta"),
         }
         return {name: text for name, text in facts.items() if text}
 
