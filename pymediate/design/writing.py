@@ -23,9 +23,11 @@ def quoted(name: Any) -> str:
 
 def callers_names() -> dict[str, Any]:
     """Return the names that the caller of a public function sees, and the package's terms."""
-    frame, terms = sys._getframe(2), {"positive": positive, "logpos": logpos}
+    frame, terms = sys._getframe(1).f_back, {"positive": positive, "logpos": logpos}
     own = {"np": np, "pymediate": SimpleNamespace(**terms), **terms}
-    return {**own, **frame.f_globals, **frame.f_locals, "Q": Q}
+    # A call from R, through reticulate, has no Python caller.
+    callers = {} if frame is None else {**frame.f_globals, **frame.f_locals}
+    return {**own, **callers, "Q": Q}
 
 
 def as_environment(names: dict[str, Any]) -> Any:
