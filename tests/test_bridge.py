@@ -59,6 +59,11 @@ def binomial(link):
 WITHOUT_TWIN = {
     "one mediator": lambda: ([M, smf.ols("w ~ t", D).fit()], smf.ols("y ~ t + m + w", D).fit(), {}),
     "only differences": lambda: (M, binomial(None), {"scale": "ratio"}),
+    "no delta method": lambda: (M, Y, {"method": "delta"}),
+    "no confounder": lambda: (
+        *(M, smf.ols("y ~ t + m + w", D).fit()),
+        {"post_treatment": smf.ols("w ~ t", D).fit()},
+    ),
     "lack the link": lambda: (M, binomial(sm.families.links.LogLog()), {}),
     "like model_y": lambda: (M, models.aalen("time ~ t + m", D, event="yb"), {}),
     "like model_m": lambda: (

@@ -163,6 +163,8 @@ def test_the_manual_s_call_from_r_through_reticulate(tmp_path):
     a <- coef(lm(job_seek ~ treat + sex + age + marital, jobs))[["treat"]]
     b <- coef(lm(depress2 ~ treat + job_seek + sex + age + marital, jobs))[["job_seek"]]
     stopifnot(all.equal(result$d0, a * b), is.data.frame(effects), nrow(effects) == 10)
+    # A fitter that looks up its caller's names has no Python caller here.
+    fit <- pymediate$models$two_part("I(depress2 - 1) ~ treat", jobs)
     """
     script = tmp_path / "call.R"
     script.write_text(example + confirm, "utf-8")

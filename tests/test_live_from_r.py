@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-from pymediate import ArgumentError, DataError, ModelError, mediate, models
+from pymediate import ArgumentError, DataError, ModelError, mediate, medsens, models
 from pymediate.r import designs, from_r, to_r
 from r_reference import session
 from r_reference.reference import data
@@ -208,6 +208,13 @@ def test_data_that_is_gone_or_has_changed():
     assert from_r(stale, data=D).nobs == len(D)
 
 
+def test_follow_up_analyses_take_fits_from_r():
+    formulas = "m ~ t * x", "y ~ t * m + x"
+    ours, theirs = linear_pair(D, *formulas), [fitted(f"lm({f}, d)") for f in formulas]
+    tables = [medsens(mediate(*fits, treat="t", rng=0)).tidy() for fits in (ours, theirs)]
+    pd.testing.assert_frame_equal(*tables)
+
+
 def test_r_is_called_on_the_main_thread_only(monkeypatch):
     threads, call = set(), designs.call
     monkeypatch.setattr(designs, "call", lambda *a: threads.add(threading.get_ident()) or call(*a))
@@ -316,7 +323,11 @@ def test_r_labels_an_ordered_outcome_in_level_order():
     np.testing.assert_allclose(list(statistic), result.d1 - result.d0)
 
 
-def test_ratios_are_not_handed_over_as_differences():
-    result = mediate(M, smf.logit("yb ~ t + m", D).fit(disp=0), treat="t", scale="ratio")
-    with pytest.raises(ArgumentError, match="for differences"):
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"scale": "ratio"}, "for differences"), ({"method": "delta"}, "delta")],
+)
+def test_what_r_would_mislabel_is_not_handed_over(options, message):
+    result = mediate(M, smf.logit("yb ~ t + m", D).fit(disp=0), treat="t", rng=0, **options)
+    with pytest.raises(ArgumentError, match=message):
         to_r(result)

@@ -40,7 +40,5 @@ def test_every_argument_of_every_r_function_is_named(r):
 
 @pytest.mark.parametrize(("in_r", "name"), FUNCTIONS.items())
 def test_every_python_argument_exists(in_r, name):
-    if not hasattr(pymediate, name):
-        pytest.skip(f"pymediate has no {name}")
     parameters = inspect.signature(getattr(pymediate, name)).parameters
     assert named(f"`{in_r}` to `{name}`", 1) <= set(parameters)

@@ -89,6 +89,12 @@ class ForeignFit:
         fit.weights = self.weights
         return fit
 
+    @property
+    def model(self) -> Any:
+        """The statsmodels model of an unpenalized GLM, by which analyses that need one know it."""
+        is_plain = self.kind in ("lm", "glm") and "penalty" not in self.details
+        return self.adapt(self.formula.design.role).fit.model if is_plain else self
+
     def choose(self, detail: str, choices: Mapping[str, T]) -> T:
         """Return what a named detail stands for, or raise if it is not supported."""
         if self.details[detail] not in choices:

@@ -106,7 +106,7 @@ def _origin(result: object) -> tuple[Setup, dict[str, Any]]:
         raise ArgumentError(f"crosscheck takes a result of mediate(); got {type(result).__name__}.")
     if result._origin is None:
         raise ArgumentError(
-            "The result does not hold its models, as after pickling. Run mediate() again."
+            "The result holds no models, as after pickling or pooling. Run mediate() again."
         )
     return result._origin.setup, result._origin.arguments
 
@@ -115,8 +115,10 @@ def _twins(
     result: MediationResult, setup: Setup, arguments: dict[str, Any]
 ) -> tuple[Names, list[dict[str, Any]]]:
     models, is_bootstrap = setup.problem.models, result.method == "bootstrap"
-    if len(result.mediators) > 1:
-        raise no_twin("R's mediate() takes one mediator")
+    if len(models) > 2:
+        raise no_twin("R's mediate() takes one mediator, and no confounder after the treatment")
+    if result.method == "delta":
+        raise no_twin('R has no delta method. Check a result of method="quasi-bayes"')
     if result.scale != "difference":
         raise no_twin('R gives only differences. Check a result of scale="difference"')
     if isinstance(models[0], GroupLevelModel):

@@ -57,7 +57,7 @@ def read_r_formula(fit: Described) -> tuple[Formula, Array]:
     smooths = fit["smooths"]
     # The inputs of a smooth are in no term. They let the checks for stored products see them.
     inputs = [variable for smooth in smooths for variable in smooth["inputs"]]
-    terms: list[list[Described]] = [
+    terms: list[Any] = [
         # The thresholds of an ordered model stand for its intercept.
         *(term for term in described["terms"] if term or fit["kind"] != "polr"),
         *([{"code": smooth["code"], "contrast": None}] for smooth in smooths),

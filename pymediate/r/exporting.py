@@ -22,7 +22,7 @@ def to_r(result: Any) -> Any:
     Raises
     ------
     MediationError
-        If R or rpy2 is missing, or the effects are ratios, which R would take for differences.
+        If R or rpy2 is missing, or R would mislabel the result: ratios, or the delta method.
     """
     if isinstance(result, MediationResult):
         return wrap(call("as_mediate", *_fields(result)))
@@ -44,6 +44,11 @@ def _fields(result: MediationResult) -> tuple[dict[str, Any], dict[str, Any], li
         raise ArgumentError(
             f"The result has scale={result.scale!r}, and R's summary, plot and test take effects "
             "for differences. Hand over to_r(result.tidy()) instead."
+        )
+    if result.method == "delta":
+        raise ArgumentError(
+            "R has no delta method, and its summary would call these intervals quasi-Bayesian. "
+            "Use another method, or hand over to_r(result.tidy())."
         )
     is_ordered = result.categories is not None
     effects = {
