@@ -5,17 +5,16 @@ from typing import Any
 from pymediate.analyses.arms import Arms
 from pymediate.errors import ModelError
 from pymediate.models.base import Fit
-from pymediate.models.glm.fit import GlmFit
+from pymediate.models.glm.fit import MODEL_CLASSES
 from pymediate.models.registry import read_fit
 from pymediate.sampling import Sample
 
 
 def read_glm(fit: Any, role: str, supported: str) -> Fit:
     """Adapt a linear or generalized linear fit. `supported` says what the analysis takes."""
-    adapted = read_fit(fit, role)
-    if type(adapted) is not GlmFit:
-        kind = type(getattr(fit, "model", fit)).__name__
-        raise ModelError(f"{role} is a {kind} model, but {supported}.")
+    adapted, kind = read_fit(fit, role), type(getattr(fit, "model", fit))
+    if kind not in MODEL_CLASSES:
+        raise ModelError(f"{role} is a {kind.__name__} model, but {supported}.")
     return adapted
 
 
