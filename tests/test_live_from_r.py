@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-from pymediate import ArgumentError, DataError, ModelError, mediate, medsens, models
+from pymediate import ArgumentError, DataError, ModelError, mediate, mediate_tsls, medsens, models
 from pymediate.r import designs, from_r, to_r
 from r_reference import session
 from r_reference.reference import data
@@ -213,6 +213,9 @@ def test_follow_up_analyses_take_fits_from_r():
     ours, theirs = linear_pair(D, *formulas), [fitted(f"lm({f}, d)") for f in formulas]
     tables = [medsens(mediate(*fits, treat="t", rng=0)).tidy() for fits in (ours, theirs)]
     pd.testing.assert_frame_equal(*tables)
+    formulas = "m ~ t + x", "y ~ t + m"
+    ours, theirs = linear_pair(D, *formulas), [fitted(f"lm({f}, d)") for f in formulas]
+    pd.testing.assert_frame_equal(*(mediate_tsls(*fits, "t").tidy() for fits in (ours, theirs)))
 
 
 def test_r_is_called_on_the_main_thread_only(monkeypatch):
