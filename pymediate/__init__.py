@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from pymediate import datasets, models
+from pymediate import datasets, models, r
 from pymediate.analyses.attribute import attribute
 from pymediate.analyses.batches import mediations
 from pymediate.analyses.comparisons import test_modmed, test_tmint
@@ -63,6 +63,7 @@ __all__ = [
     "multimediate",
     "pool",
     "positive",
+    "r",
     "table",
     "test_modmed",
     "test_tmint",
