@@ -26,6 +26,7 @@ class Runner:
 
     n_jobs: int | None = None
     progress: bool | None = None
+    unit: str = "draws"
 
     def map(
         self, task: Callable[[slice], T], blocks: Sequence[slice], cost: float, label: str
@@ -46,7 +47,7 @@ class Runner:
         return tqdm(
             total=total,
             desc=label,
-            unit=" draws",
+            unit=f" {self.unit}",
             leave=bool(self.progress),
             delay=0 if self.progress else _PROGRESS_DELAY_SECONDS,
             disable=not (is_watched if self.progress is None else self.progress),
