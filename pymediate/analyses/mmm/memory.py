@@ -1,0 +1,48 @@
+"""Refuse a job that cannot fit in memory, before it starts."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from pymediate.engine.mmm.study import Penalty
+from pymediate.errors import DataError
+from pymediate.models.penalized.descent import WIDEST_GRAM
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# For systems that do not say, such as Windows.
+_ASSUMED_BYTES = 64e9
+
+
+def fit_bytes(n: int, q: int, p: int, t: int, penalty: Penalty) -> float:
+    """Return about the most that a fit holds at once."""
+    folds = penalty.folds if penalty.is_tuned else 0
+    columns = (7 + folds) * n * (q + p + t)
+    grams = (1 + folds) * max((w**2 for w in (q, q + p) if w <= WIDEST_GRAM), default=0)
+    # By row, every fold holds all coefficients, products and gradients at once.
+    coefficients = (4 + 4 * folds * penalty.by_row) * (q * p + (q + p) * t)
+    return 8.0 * (columns + grams + coefficients)
+
+
+def inference_bytes(n: int, q: int, p: int, t: int) -> float:
+    """Return about the most that debiasing and its table hold at once."""
+    return 8.0 * (14 * n * (q + p) + 5 * q * p + 24 * q * t)
+
+
+def check_memory(needed: float, job: str) -> None:
+    """Raise if `needed` bytes are more than the machine has."""
+    if needed > (limit := machine_bytes()):
+        raise DataError(
+            f"{job} needs about {needed / 1e9:,.1f} GB of memory, and the limit here is "
+            f"{limit / 1e9:,.1f} GB. Use fewer exposures, mediators or folds."
+        )
+
+
+def machine_bytes() -> float:
+    """Return the physical memory, or a container's limit if that is lower."""
+    limits = []
+    with suppress(AttributeError, OSError, ValueError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for file in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(file).read_text("ascii")))
+    return min((limit for limit in limits if limit > 0), default=_ASSUMED_BYTES)

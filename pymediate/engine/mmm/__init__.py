@@ -1,0 +1,1 @@
+"""Many exposures, mediators and outcomes: the two stages, their paths and their uncertainty."""

@@ -1,0 +1,70 @@
+"""Coefficients that are unbiased whether or not their predictor was selected, and their errors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from pymediate.arrays import Array
+from pymediate.models.penalized.selection import Span
+
+_NO_INFORMATION = 1e-10
+
+
+def debiasing_weights(x: Array, own_parts: Array, targets: Array, span: Span) -> Array:
+    """Return weights[row, target], whose product with a response is a debiased coefficient.
+
+    A target's own part is what the other predictors leave of it. Freed also of the response's
+    other selected predictors, it is the target's instrument. With all predictors selected, that
+    gives least squares. A target that the others determine gets NaN.
+    """
+    weights = span.residuals(own_parts)
+    information = np.einsum("ij,ij->j", weights, x[:, targets])
+    _, selected, positions = np.intersect1d(targets, span.columns, return_indices=True)
+    dual = span.dual()[:, positions]
+    share = np.einsum("ij,ij->j", dual, own_parts[:, selected]) / (dual**2).sum(axis=0)
+    weights[:, selected] += dual * share
+    information[selected] = share
+    return weights / np.where(np.abs(information) > _NO_INFORMATION * len(x), information, np.nan)
+
+
+@dataclass(frozen=True)
+class Variance:
+    """Estimated variances, with their degrees of freedom."""
+
+    value: Array
+    dof: Array
+
+    def __add__(self, other: "Variance") -> "Variance":
+        """Add independent parts, with Welch's degrees of freedom."""
+        total = self.value + other.value
+        spread = self.value**2 / self.dof + other.value**2 / other.dof
+        return Variance(total, np.where(spread > 0, total**2 / spread, np.inf))
+
+
+@dataclass(frozen=True)
+class Errors:
+    """The residuals of one response, as estimates of its errors."""
+
+    residuals: Array
+    leverage: Array
+    dof: int
+
+    def classical(self, weights: Array) -> Variance:
+        """Return the variance of each weighted sum, for independent errors of equal spread."""
+        value = (weights**2).sum(axis=0) * (self.residuals @ self.residuals) / self.dof
+        return Variance(value, np.full(len(value), float(self.dof)))
+
+    def robust(self, weights: Array, groups: Array) -> Variance:
+        """Return the sandwich variance, with errors that are independent between groups.
+
+        Its degrees of freedom count the groups that carry the weight, such as the few
+        carriers of a rare variant.
+        """
+        rows = np.arange(len(groups))
+        by_group = sparse.csr_array((np.ones(len(groups)), (groups, rows)))
+        errors = self.residuals / np.sqrt(np.maximum(1 - self.leverage, 1e-12))
+        sums, mass = by_group @ (weights * errors[:, None]), by_group @ weights**2
+        count = np.nan_to_num(mass.sum(axis=0) ** 2 / (mass**2).sum(axis=0), nan=np.inf)
+        value = (sums**2).sum(axis=0) * len(sums) / (len(sums) - 1)
+        return Variance(value, np.clip(count - 1, 1, self.dof))

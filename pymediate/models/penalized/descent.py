@@ -1,0 +1,137 @@
+"""scikit-learn's coordinate descent, run on the few predictors that can be nonzero.
+
+Each response minimises |y - Xw|² / 2n + strength (l1_ratio |w|₁ + (1 - l1_ratio) |w|² / 2).
+By row, the L1 term sums the Euclidean norms of the predictors' rows of coefficients.
+"""
+
+import numpy as np
+
+from pymediate.arrays import Array
+
+# Beyond this, a whole Gram matrix costs more time and memory than its few used entries save.
+WIDEST_GRAM = 1500
+ROUGH, PRECISE = 1e-4, 1e-13
+_MOST_SWEEPS = {ROUGH: 2000, PRECISE: 100_000}
+_FEWEST_ENTRANTS = 32
+# Predictors this near to entering are taken in at once, which mostly saves a second round.
+_NEARLY = 0.85
+
+
+class Predictors:
+    """A matrix that many responses share, with its Gram matrix unless it is very wide."""
+
+    def __init__(self, x: Array) -> None:
+        self.x = np.asfortranarray(x)
+        self.gram = np.ascontiguousarray(x.T @ x) if x.shape[1] <= WIDEST_GRAM else None
+
+
+class Descent:
+    """The coefficients of some responses, each solve starting from the one before.
+
+    A unit is what has one strength: a response or, by row, all of them together.
+    `barred` gives each response one predictor that it may not use.
+    """
+
+    def __init__(
+        self,
+        predictors: Predictors,
+        y: Array,
+        l1_ratio: float,
+        by_row: bool = False,
+        barred: Array | None = None,
+    ) -> None:
+        self._x, self._gram, self._y = predictors.x, predictors.gram, np.asfortranarray(y)
+        self._l1_ratio, self._barred = l1_ratio, barred
+        self._by_row = by_row and y.shape[1] > 1
+        self._products = np.asfortranarray(self._x.T @ y)
+        self._gradient = self._products / len(y)
+        self.coefficients = np.zeros_like(self._products)
+        self.units = np.arange(1 if self._by_row else y.shape[1])
+
+    def columns(self, units: Array) -> Array:
+        """Return the responses of some units."""
+        return np.arange(self._y.shape[1]) if self._by_row else units
+
+    def emptying_strength(self) -> Array:
+        """Return, before any solve, the least strength that leaves each unit all zero."""
+        return self._pull(self.units).max(axis=0) / self._l1_ratio
+
+    def solve(self, strength: Array, units: Array, tolerance: float) -> None:
+        """Solve `units`, adding predictors until no other one breaks the optimality conditions."""
+        tried = np.zeros((len(self.coefficients), len(self.units)), dtype=bool, order="F")
+        tried[:, units] = self._sizes(self.coefficients[:, self.columns(units)]) > 0
+        pull = self._pull(units)
+        while len(units):
+            limit = self._l1_ratio * strength[units]
+            for k, unit in enumerate(units):
+                working = tried[:, unit]
+                entrants = np.flatnonzero((pull[:, k] > _NEARLY * limit[k]) & ~working)
+                room = max(_FEWEST_ENTRANTS, np.count_nonzero(working))
+                working[entrants[np.argsort(-pull[entrants, k])[:room]]] = True
+                if working.any():
+                    self._descend(unit, np.flatnonzero(working), strength[unit], tolerance)
+            self._refresh(self.columns(units))
+            pull = self._pull(units)
+            is_open = ((pull > limit) & ~tried[:, units]).any(axis=0)
+            units, pull = units[is_open], pull[:, is_open]
+
+    def fitted(self, x: Array, columns: Array) -> Array:
+        """Return `x` times the coefficients of some responses."""
+        coefficients = self.coefficients[:, columns]
+        used = np.flatnonzero(coefficients.any(axis=1))
+        return x[:, used] @ coefficients[used]
+
+    def violation(self, strength: Array) -> float:
+        """Return the worst breach of the optimality conditions, on the scale of a correlation."""
+        sizes = self._sizes(self.coefficients)
+        slope = self.coefficients / np.where(sizes > 0, sizes, 1)
+        wanted = strength * (self._l1_ratio * slope + (1 - self._l1_ratio) * self.coefficients)
+        breach = self._sizes(self._gradient - wanted) * (sizes > 0)
+        x_norms, y_norms = (np.linalg.norm(a, axis=0, keepdims=True) for a in (self._x, self._y))
+        scale = x_norms.T * self._sizes(y_norms) / len(self._y)
+        return float(np.max(breach / np.where(scale > 0, scale, 1)))
+
+    def _sizes(self, entries: Array) -> Array:
+        return np.linalg.norm(entries, axis=1, keepdims=True) if self._by_row else np.abs(entries)
+
+    def _pull(self, units: Array) -> Array:
+        pull = self._sizes(self._gradient[:, self.columns(units)])
+        if self._barred is not None:
+            pull[self._barred[units], np.arange(len(units))] = 0
+        return pull
+
+    def _refresh(self, columns: Array) -> None:
+        if self._gram is None:
+            products = self._x.T @ (self._y[:, columns] - self.fitted(self._x, columns))
+        else:
+            products = self._products[:, columns] - self.fitted(self._gram.T, columns)
+        self._gradient[:, columns] = products / len(self._y)
+
+    def _descend(self, unit: int, working: Array, strength: float, tolerance: float) -> None:
+        from sklearn.linear_model import enet_path
+
+        columns = slice(None) if self._by_row else unit
+        x, y = np.asfortranarray(self._x[:, working]), self._y[:, columns]
+        gram = products = None
+        if self._by_row and len(working) < len(x):
+            # The solver by row takes no Gram matrix, but a square root of one does as well.
+            basis, root = np.linalg.qr(x)
+            strength *= len(x) / len(root)
+            x, y = np.asfortranarray(root), np.asfortranarray(basis.T @ y)
+        elif not self._by_row and self._gram is not None:
+            gram = self._gram.take(working, axis=0).take(working, axis=1)
+            products = self._products[working, unit]
+        _, path, _ = enet_path(
+            x,
+            y,
+            l1_ratio=self._l1_ratio,
+            alphas=np.array([strength]),
+            precompute=False if gram is None else gram,
+            Xy=products,
+            coef_init=self.coefficients[working, columns].T,
+            copy_X=False,
+            check_input=False,
+            tol=tolerance,
+            max_iter=_MOST_SWEEPS[tolerance],
+        )
+        self.coefficients[working, columns] = path[..., 0].T

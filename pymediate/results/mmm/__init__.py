@@ -1,0 +1,1 @@
+"""The tables, summaries and plots of a many-to-many-to-many analysis."""
