@@ -114,11 +114,13 @@ def as_numbers(column: "pd.Series[Any]") -> Array:
     return values
 
 
-def _cleaned(column: Any, name: Any) -> "pd.Series[Any]":
+def _cleaned(column: Any, name: Any) -> "pd.Series[Any] | Array":
     if column.ndim != 1:
         raise DataError(f"The data has several columns named {name!r}. Keep or rename one.")
     if column.dtype.kind in "mMc":
         raise DataError(f"{name!r} holds {column.dtype} values. Convert it to real numbers.")
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return np.array(column.to_numpy(), dtype=float)
     values = pd.Series(as_array(column), name=name, copy=True)
     if values.dtype.kind in "biuf":
         return pd.Series(values.to_numpy(dtype=float, na_value=np.nan), name=name)

@@ -80,7 +80,7 @@ class Covariates:
                     names += [f"{name}[T.{level}]" for level in levels[1:]]
                     parts.append(np.eye(len(levels))[column.cat.codes, 1:])
         matrix = np.hstack(parts)
-        if bad := [n for n, ok in zip(names, np.isfinite(matrix).all(0), strict=True) if not ok]:
+        if bad := [names[k] for k in np.flatnonzero(~np.isfinite(matrix).all(axis=0))]:
             raise DataError(
                 f"In adjust, {listing(bad)} is infinite or undefined in some rows. "
                 "Correct those values, or change the term."
