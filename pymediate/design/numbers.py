@@ -16,9 +16,15 @@ _LARGEST = 1e100
 
 def as_matrix(table: pd.DataFrame, names: Sequence[Any]) -> Array:
     """Return columns of a table from `read_table` as floats, with NaN where they are missing."""
-    matrix = np.empty((len(table), len(names)), order="F")
-    for k, name in enumerate(names):
-        matrix[:, k] = as_numbers(table[name])
-    if huge := [names[k] for k in np.flatnonzero((np.abs(matrix) > _LARGEST).any(axis=0))]:
-        raise DataError(f"{listing(huge)} has values beyond {_LARGEST:g}. Correct or rescale them.")
+    part = table.loc[:, list(names)]
+    is_float = (part.dtypes == np.dtype(float)).to_numpy()
+    matrix = np.empty(part.shape, order="F")
+    matrix[:, is_float] = part.loc[:, is_float].to_numpy()
+    for k in np.flatnonzero(~is_float).tolist():
+        matrix[:, k] = as_numbers(part.iloc[:, k])
+    if huge := part.columns[(np.abs(matrix) > _LARGEST).any(axis=0)].tolist():
+        raise DataError(
+            f"{listing(huge)} has values that are infinite or beyond {_LARGEST:g}. Correct them "
+            "or set them to NaN."
+        )
     return matrix

@@ -94,7 +94,7 @@ def mediate_mmm(
     x, m, y = (as_matrix(columns.table, names) for names in roles.values())
     rows, covariates = columns.table.index.to_numpy(), columns.covariates
     codes = _read_groups(groups, frame, rows)
-    study = Study(x, m, y, columns.matrix, codes, *roles.values(), list(covariates.names))
+    study = Study(x, m, y, columns.matrix, codes, list(covariates.names), **roles)
     _check_size(study, settings, columns.n_dropped)
     with solving():
         stages = fit_stages(study, settings, generator, runner)
@@ -115,7 +115,7 @@ def _read_names(role: str, given: Any) -> list[Any]:
 
 
 def _read_strengths(strength: Any) -> tuple[float | None, float | None]:
-    pair = list(strength) if isinstance(strength, list | tuple | np.ndarray) else [strength] * 2
+    pair = list(strength) if is_list_like(strength, allow_sets=False) else [strength] * 2
     if len(pair) != 2 or not all(s is None or (_is_number(s) and 0 <= s < np.inf) for s in pair):
         raise ArgumentError(
             "strength must be a number from 0 up, None to cross-validate it, or a pair of those "

@@ -2,10 +2,14 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from pymediate.engine.mmm.study import Penalty
+from joblib import effective_n_jobs
+
+from pymediate.engine.mmm.study import Penalty, Study
 from pymediate.errors import DataError
+from pymediate.inference.blocks import Runner
 from pymediate.models.penalized.descent import WIDEST_GRAM
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -23,8 +27,9 @@ def fit_bytes(n: int, q: int, p: int, t: int, penalty: Penalty) -> float:
     return 8.0 * (columns + grams + coefficients)
 
 
-def inference_bytes(n: int, q: int, p: int, t: int) -> float:
+def inference_bytes(study: Study) -> float:
     """Return about the most that debiasing and its table hold at once."""
+    (n, q), p, t = study.x.shape, len(study.mediators), len(study.outcomes)
     return 8.0 * (14 * n * (q + p) + 5 * q * p + 24 * q * t)
 
 
@@ -35,6 +40,13 @@ def check_memory(needed: float, job: str) -> None:
             f"{job} needs about {needed / 1e9:,.1f} GB of memory, and the limit here is "
             f"{limit / 1e9:,.1f} GB. Use fewer exposures, mediators or folds."
         )
+
+
+def within_memory(runner: Runner, each: float, job: str) -> Runner:
+    """Return `runner` with no more workers than fit in memory, if each needs so many bytes."""
+    check_memory(each, job)
+    most = int(machine_bytes() // each)
+    return replace(runner, n_jobs=most) if most < effective_n_jobs(runner.n_jobs or -1) else runner
 
 
 def machine_bytes() -> float:

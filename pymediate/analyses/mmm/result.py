@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pymediate.analyses import options
-from pymediate.analyses.mmm.memory import check_memory, inference_bytes
+from pymediate.analyses.mmm.memory import fit_bytes, inference_bytes, within_memory
 from pymediate.engine.mmm.debiased import Debiased, debias
 from pymediate.engine.mmm.paths import count_paths
 from pymediate.engine.mmm.resampling import held_out_predictions, selections
@@ -48,8 +48,7 @@ class MMMResult(MMMFit):
         is_grouped = study.n_groups < self.nobs
         robust = is_grouped if robust_se is None else options.flag("robust_se", robust_se)
         if robust not in self._debiased:
-            needed = inference_bytes(*study.x.shape, len(study.mediators), len(study.outcomes))
-            check_memory(needed, "tidy()")
+            runner = within_memory(runner, inference_bytes(study), "tidy()")
             with solving():
                 self._debiased[robust] = debias(study, self._penalty.is_absent, robust, runner)
         return interval_table(study, self._debiased[robust], self._stages.indirect, level)
@@ -64,7 +63,7 @@ class MMMResult(MMMFit):
     ) -> Stability:
         """Refit on random halves of the rows or groups, and count what is selected."""
         count = whole_number("resamples", resamples, 2, MOST_RESAMPLES)
-        generator, runner = options.read_rng(rng), self._runner_for(n_jobs, progress)
+        generator, runner = options.read_rng(rng), self._refitter(n_jobs, progress)
         if self._penalty.is_absent:
             raise ArgumentError("With strength=0 nothing is selected. Fit with a penalty.")
         stages = self._stages
@@ -87,14 +86,19 @@ class MMMResult(MMMFit):
         also the observed "mediators". A cross-validated strength is chosen anew in each fold.
         """
         count = whole_number("folds", folds, 2, min(self._study.n_groups, MOST_FOLDS))
-        generator, runner = options.read_rng(rng), self._runner_for(n_jobs, progress)
-        if self._penalty.is_tuned and self._study.n_groups - -(-self._study.n_groups // count) < 2:
+        generator, runner = options.read_rng(rng), self._refitter(n_jobs, progress)
+        if self._penalty.is_tuned and self._study.n_groups * (count - 1) // count < 2:
             raise ArgumentError(
                 "A fold leaves too few groups to choose the strength. Fit with a given strength."
             )
         with solving():
             predictions = held_out_predictions(self._study, self._penalty, count, generator, runner)
         return score_table(self._study, predictions)
+
+    def _refitter(self, n_jobs: int | None, progress: bool | None) -> Runner:
+        (q, p), t = self._stages.alpha.shape, len(self._study.outcomes)
+        each = fit_bytes(self.nobs, q, p, t, self._penalty)
+        return within_memory(self._runner_for(n_jobs, progress), each, "A refit")
 
     def _runner_for(self, n_jobs: int | None, progress: bool | None) -> Runner:
         return options.read_runner(

@@ -96,7 +96,7 @@ class _Fitter:
             scaled, strengths = self._elastic_net(stage, free, strength, label)
         slopes = stage.in_data_units(scaled)
         covariates = np.vstack([adjustment.coefficients(y - x @ slopes), slopes[width:]])
-        varies = stage.y.any(axis=0)
+        varies = np.count_nonzero(stage.y, axis=0) > 0
         return StageFit(slopes[:width], covariates, stage.original[:width], strengths, varies)
 
     def _elastic_net(
@@ -104,7 +104,7 @@ class _Fitter:
     ) -> tuple[Array, Array]:
         l1_ratio, by_row, count = self.penalty.l1_ratio, self.penalty.by_row, stage.y.shape[1]
         predictors = Predictors(stage.x)
-        held_out = np.unique(self.fold_of_row) if strength is None else []
+        held_out = range(self.fold_of_row.max() + 1 if strength is None else 0)
         folds = [Fold.split(stage.x, free, self.fold_of_row == k) for k in held_out]
 
         def fit_block(block: slice) -> tuple[Array, Array]:

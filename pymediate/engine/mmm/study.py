@@ -20,10 +20,10 @@ class Study:
     y: Array
     z: Array
     groups: Array
+    covariates: list[Any]
     exposures: list[Any]
     mediators: list[Any]
     outcomes: list[Any]
-    covariates: list[Any]
 
     @property
     def n_groups(self) -> int:

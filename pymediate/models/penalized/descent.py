@@ -10,6 +10,8 @@ from pymediate.arrays import Array
 
 # Beyond this, a whole Gram matrix costs more time and memory than its few used entries save.
 WIDEST_GRAM = 1500
+# Below this many entries, the solver takes longer to accept a Gram matrix than to do without.
+_SMALLEST_FOR_GRAM = 12_000
 ROUGH, PRECISE = 1e-4, 1e-13
 _MOST_SWEEPS = {ROUGH: 2000, PRECISE: 100_000}
 _FEWEST_ENTRANTS = 32
@@ -118,8 +120,8 @@ class Descent:
             basis, root = np.linalg.qr(x)
             strength *= len(x) / len(root)
             x, y = np.asfortranarray(root), np.asfortranarray(basis.T @ y)
-        elif not self._by_row and self._gram is not None:
-            gram = self._gram.take(working, axis=0).take(working, axis=1)
+        elif not self._by_row and self._gram is not None and x.size > _SMALLEST_FOR_GRAM:
+            gram = self._gram[working[:, None], working]
             products = self._products[working, unit]
         _, path, _ = enet_path(
             x,
