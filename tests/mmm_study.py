@@ -86,13 +86,13 @@ def simulate(
     return Simulated(pd.DataFrame(columns, columns=[*names, "age", "family"]), roles, alpha, beta)
 
 
-def calibration(size: int, robust_se=None, **design) -> dict[str, float]:
+def calibration(size: int, **design) -> dict[str, float]:
     """Return the coverage of 95% intervals, and the false discovery rate and power at 5%."""
     rows = []
     for seed in range(size):
         simulated = simulate(seed, **design)
         # tidy() does not depend on the strength, so the quickest one will do.
-        table = simulated.fit(strength=10).tidy(robust_se=robust_se)
+        table = simulated.fit(strength=10).tidy()
         truth = simulated.indirect.ravel()
         covers = ((table["conf_low"] <= truth) & (truth <= table["conf_high"])).to_numpy()
         is_found, is_null = (table["p_adjusted"] <= 0.05).to_numpy(), truth == 0

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.formula.api as smf
+import linalg, statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import linalg, stats
 from sklearn.linear_model import ElasticNetCV, MultiTaskElasticNet, MultiTaskElasticNetCV
 from sklearn.model_selection import PredefinedSplit
 from statsmodels.stats.multitest import multipletests
@@ -120,15 +120,44 @@ def test_no_penalty_is_least_squares_and_mediate():
     a, b = fit.alpha.loc["x0"], fit.beta["y1"]
     carried = smf.ols("w ~ x0 + x1 + age", data.assign(w=data[b.index] @ b)).fit()
     variance = carried.bse["x0"] ** 2 + a @ outcome.cov_params().loc[b.index, b.index] @ a
-    row = fit.tidy().set_index(["exposure", "outcome"]).loc["x0", "y1"]
+    row = fit.tidy(robust_se=False).set_index(["exposure", "outcome"]).loc["x0", "y1"]
     assert_allclose([row.estimate, row.penalized, row.std_error], [a @ b, a @ b, variance**0.5])
     assert row.conf_high - row.estimate == pytest.approx(
         stats.t.ppf(0.975, 75) * row.std_error, 0.01
     )
 
     robust = [model.get_robustcov_results("HC2").cov_params() for model in (carried, outcome)]
-    variance = (robust[0][1, 1] + a @ robust[1][3:6, 3:6] @ a) * 80 / 79
-    assert fit.tidy(robust_se=True)["std_error"][1] == pytest.approx(variance**0.5)
+    variance = robust[0][1, 1] + a @ robust[1][3:6, 3:6] @ a
+    assert fit.tidy()["std_error"][1] == pytest.approx(variance**0.5)
+
+
+def test_clustered_errors_are_bell_and_mccaffreys():
+    simulated = simulate(4, 62, 2, 1, 1, family=4)
+    fit, (x, m, y) = simulated.fit(strength=0), simulated.matrices()
+
+    def variance(design, response):
+        weights = np.linalg.pinv(design)
+        rest = np.eye(62) - design @ weights
+        groups = np.split(np.arange(62), range(4, 62, 4))
+        return sum(
+            (weights[:, g] @ linalg.inv(linalg.sqrtm(rest[np.ix_(g, g)])) @ rest[g] @ response) ** 2
+            for g in groups
+        )[:, 0]
+
+    of_alpha, of_beta = variance(np.c_[x, np.ones(62)], m), variance(np.c_[m, x, np.ones(62)], y)
+    expected = fit.beta.iloc[0, 0] ** 2 * of_alpha[:2] + fit.alpha["m0"] ** 2 * of_beta[0]
+    assert_allclose(fit.tidy()["std_error"] ** 2, expected)
+
+
+def test_rare_variants_and_skewed_mediators_give_no_false_discoveries():
+    rng, roles = np.random.default_rng(0), {"exposures": range(100), "mediators": range(100, 103)}
+    found = 0
+    for _ in range(20):
+        x, m = rng.binomial(2, 0.01, (200, 100)), rng.lognormal(size=(200, 3))
+        data = pd.DataFrame(np.c_[x, m, m[:, 0] + rng.normal(size=200)])
+        table = mediate_mmm(data, **roles, outcomes=103, strength=10).tidy()
+        found += (table["p_adjusted"] <= 0.05).any()
+    assert found <= 2
 
 
 def test_the_indirect_effects_are_recovered_and_better_with_more_rows():

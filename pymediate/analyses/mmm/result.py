@@ -32,21 +32,20 @@ class MMMResult(MMMFit):
         self,
         *,
         conf_level: float | None = None,
-        robust_se: bool | None = None,
+        robust_se: bool = True,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> pd.DataFrame:
         """Return the debiased indirect effect of each exposure on each outcome, with its test.
 
         `p_adjusted` controls the false discovery rate over the whole table (Benjamini-Hochberg),
-        and `penalized` is the entry of `indirect`. `robust_se` allows for unequal error
-        variances, and for dependence within `groups`, where it is the default. The first call
+        and `penalized` is the entry of `indirect`. The standard errors allow for unequal error
+        variances and for dependence within `groups`, unless `robust_se` is False. The first call
         does the work, and later ones reuse it.
         """
         study, runner = self._study, self._runner_for(n_jobs, progress)
         level = self.conf_level if conf_level is None else options.read_conf_level(conf_level)
-        is_grouped = study.n_groups < self.nobs
-        robust = is_grouped if robust_se is None else options.flag("robust_se", robust_se)
+        robust = options.flag("robust_se", robust_se)
         if robust not in self._debiased:
             runner = within_memory(runner, inference_bytes(study), "tidy()")
             with solving():

@@ -59,11 +59,10 @@ def debias(study: Study, is_unpenalized: bool, robust: bool, runner: Runner) -> 
     reached = np.flatnonzero(alpha.any(axis=0) & both[:, q:].any(axis=0))
     own_x = first.own_parts(exposures, "Debiasing exposures")
     own_m = second.own_parts(q + reached, "Debiasing mediators")
-    links, free_leverage = alpha[np.ix_(exposures, reached)], adjustment.leverage()
+    links, free = alpha[np.ix_(exposures, reached)], adjustment.basis()
 
     def variance(weights: Array, span: Span, y: Array) -> Variance:
-        leverage = free_leverage + (span.basis**2).sum(axis=1)
-        errors = Errors(span.residuals(y), leverage, dof - len(span.columns))
+        errors = Errors(span.residuals(y), np.hstack([free, span.basis]))
         return errors.robust(weights, study.groups) if robust else errors.classical(weights)
 
     def for_outcome(block: slice) -> Array:

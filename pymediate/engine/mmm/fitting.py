@@ -1,19 +1,19 @@
 """The two stages: mediators on exposures, then outcomes on both."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pymediate.arrays import Array
 from pymediate.engine.mmm.study import Penalty, Study
-from pymediate.engine.mmm.work import BLOCK, run_blocks
+from pymediate.engine.mmm.work import BLOCK, SILENT, run_blocks
 from pymediate.errors import EstimationError, listing
 from pymediate.inference.blocks import Runner
 from pymediate.models.penalized.descent import PRECISE, Descent, Predictors
 from pymediate.models.penalized.selection import Span
 from pymediate.models.penalized.stage import Adjustment, Stage
-from pymediate.models.penalized.tuning import Fold, assign_folds, best_strength
+from pymediate.models.penalized.tuning import STEPS, Fold, Search, assign_folds
 
 _LARGEST_VIOLATION = 1e-5
 
@@ -106,6 +106,10 @@ class _Fitter:
         predictors = Predictors(stage.x)
         held_out = range(self.fold_of_row.max() + 1 if strength is None else 0)
         folds = [Fold.split(stage.x, free, self.fold_of_row == k) for k in held_out]
+        # By row there is a single block, so the bar follows the steps of its search.
+        of_blocks, of_steps = self.runner, SILENT
+        if by_row and folds:
+            of_blocks, of_steps = SILENT, replace(self.runner, n_jobs=1)
 
         def fit_block(block: slice) -> tuple[Array, Array]:
             y = stage.y[:, block]
@@ -113,7 +117,9 @@ class _Fitter:
             if strength is None:
                 # A hair above, so that rounding lets no predictor in.
                 strongest = descent.emptying_strength() * (1 + 1e-9)
-                chosen = best_strength(folds, y, strongest, l1_ratio, by_row)
+                search = Search(folds, y, strongest, l1_ratio, by_row)
+                run_blocks(of_steps, lambda s: search.advance(s.start), STEPS, 1, y.shape, label)
+                chosen = search.best
             else:
                 chosen = np.broadcast_to(strength, count)[block][descent.units]
             descent.solve(chosen, descent.units, PRECISE)
@@ -125,7 +131,7 @@ class _Fitter:
             return descent.coefficients, np.broadcast_to(chosen, y.shape[1])
 
         size = count if by_row else BLOCK
-        parts = run_blocks(self.runner, fit_block, count, size, stage.x.shape, label)
+        parts = run_blocks(of_blocks, fit_block, count, size, stage.x.shape, label)
         return np.hstack([part[0] for part in parts]), np.hstack([part[1] for part in parts])
 
 

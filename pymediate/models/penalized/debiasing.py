@@ -44,11 +44,15 @@ class Variance:
 
 @dataclass(frozen=True)
 class Errors:
-    """The residuals of one response, as estimates of its errors."""
+    """A response's residuals, and an orthonormal basis of the columns that it was fitted on."""
 
     residuals: Array
-    leverage: Array
-    dof: int
+    basis: Array
+
+    @property
+    def dof(self) -> int:
+        """The residual degrees of freedom."""
+        return len(self.basis) - self.basis.shape[1]
 
     def classical(self, weights: Array) -> Variance:
         """Return the variance of each weighted sum, for independent errors of equal spread."""
@@ -56,15 +60,26 @@ class Errors:
         return Variance(value, np.full(len(value), float(self.dof)))
 
     def robust(self, weights: Array, groups: Array) -> Variance:
-        """Return the sandwich variance, with errors that are independent between groups.
+        """Return the sandwich variance (HC2, or CR2), with errors that are independent between groups.
 
         Its degrees of freedom count the groups that carry the weight, such as the few
         carriers of a rare variant.
         """
         rows = np.arange(len(groups))
         by_group = sparse.csr_array((np.ones(len(groups)), (groups, rows)))
-        errors = self.residuals / np.sqrt(np.maximum(1 - self.leverage, 1e-12))
+        errors = self._restored(by_group)
         sums, mass = by_group @ (weights * errors[:, None]), by_group @ weights**2
         count = np.nan_to_num(mass.sum(axis=0) ** 2 / (mass**2).sum(axis=0), nan=np.inf)
-        value = (sums**2).sum(axis=0) * len(sums) / (len(sums) - 1)
-        return Variance(value, np.clip(count - 1, 1, self.dof))
+        return Variance((sums**2).sum(axis=0), np.clip(count - 1, 1, self.dof))
+
+    def _restored(self, by_group: "sparse.csr_array") -> Array:
+        """Undo how the fit shrinks each group's residuals (Bell and McCaffrey 2002)."""
+        errors, sizes = self.residuals.copy(), np.diff(by_group.indptr)
+        for size in np.unique(sizes):
+            rows = by_group.indices[by_group.indptr[:-1][sizes == size, None] + np.arange(size)]
+            directions, roots, _ = np.linalg.svd(self.basis[rows], full_matrices=False)
+            left = 1 - roots**2
+            stretch = np.where(left > _NO_INFORMATION, left, 1) ** -0.5 - 1
+            along = np.einsum("gij,gi->gj", directions, errors[rows])
+            errors[rows] += np.einsum("gij,gj->gi", directions, stretch * along)
+        return errors

@@ -35,9 +35,9 @@ class Adjustment:
         rest -= self._centered @ (self._inverse @ rest)
         return rest
 
-    def leverage(self) -> Array:
-        """Return the diagonal of the hat matrix."""
-        return 1 / len(self._centered) + np.einsum("ij,ji->i", self._centered, self._inverse)
+    def basis(self) -> Array:
+        """Return orthonormal columns that span the free ones, which must be independent."""
+        return np.linalg.qr(np.column_stack([np.ones(len(self._centered)), self._centered]))[0]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from pymediate.arrays import Array
 from pymediate.models.penalized.descent import ROUGH, Descent, Predictors
 from pymediate.models.penalized.stage import Adjustment
 
-_STEP, _WEAKEST = 0.85, 1e-4
+# The weakest penalty is about 1/10,000 of the strongest.
+_STEP, STEPS = 0.85, 57
 # The search ends some steps past the best strength: few if the error has clearly risen.
 _CLEAR_RISE, _STEPS_AFTER_RISE, _STEPS_WITHOUT_GAIN = 1.03, 3, 8
 
@@ -49,32 +50,43 @@ def _divide(
     return adjustment.residuals(training), np.asfortranarray(held_out)
 
 
-def best_strength(
-    folds: Sequence[Fold], y: Array, strongest: Array, l1_ratio: float, by_row: bool
-) -> Array:
-    """Walk down from `strongest` in all folds at once, and stop each unit past its least error.
+class Search:
+    """A walk down from the `strongest` penalties in all folds at once.
 
-    The weak penalties that this skips are the ones that take nearly all of a whole path's time.
+    Each unit stops a little past its least error. The weak penalties that this skips are the
+    ones that take nearly all of a whole path's time.
     """
-    sides = [fold.responses(y) for fold in folds]
-    descents = [
-        Descent(fold.training, training, l1_ratio, by_row)
-        for fold, (training, _) in zip(folds, sides, strict=True)
-    ]
-    least, best_step = np.full(len(strongest), np.inf), np.zeros(len(strongest), dtype=int)
-    units = np.flatnonzero(strongest)
-    for step in range(int(np.log(_WEAKEST) / np.log(_STEP)) + 1):
+
+    def __init__(
+        self, folds: Sequence[Fold], y: Array, strongest: Array, l1_ratio: float, by_row: bool
+    ) -> None:
+        self._strongest, self._by_row, self._folds = strongest, by_row, []
+        for fold in folds:
+            training, held_out = fold.responses(y)
+            descent = Descent(fold.training, training, l1_ratio, by_row)
+            self._folds.append((descent, fold.held_out, held_out))
+        self._least = np.full(len(strongest), np.inf)
+        self._best_step = np.zeros(len(strongest), dtype=int)
+        self._open = np.flatnonzero(strongest)
+
+    @property
+    def best(self) -> Array:
+        """Each unit's strength of least error so far."""
+        return self._strongest * _STEP**self._best_step
+
+    def advance(self, step: int) -> None:
+        """Try the next strength. The steps go from 0 up to `STEPS`, in order."""
+        units = self._open
         if not len(units):
-            break
+            return
         error = np.zeros(len(units))
-        for fold, (_, held_out), descent in zip(folds, sides, descents, strict=True):
-            descent.solve(strongest * _STEP**step, units, ROUGH)
+        for descent, x, y in self._folds:
+            descent.solve(self._strongest * _STEP**step, units, ROUGH)
             columns = descent.columns(units)
-            squares = (held_out[:, columns] - descent.fitted(fold.held_out, columns)) ** 2
-            error += squares.sum(axis=None if by_row else 0)
-        is_better = error < least[units]
-        least[units[is_better]], best_step[units[is_better]] = error[is_better], step
-        has_risen = error > _CLEAR_RISE * least[units]
+            squares = (y[:, columns] - descent.fitted(x, columns)) ** 2
+            error += squares.sum(axis=None if self._by_row else 0)
+        self._best_step[units[error < self._least[units]]] = step
+        self._least[units] = np.minimum(self._least[units], error)
+        has_risen = error > _CLEAR_RISE * self._least[units]
         patience = np.where(has_risen, _STEPS_AFTER_RISE, _STEPS_WITHOUT_GAIN)
-        units = units[step - best_step[units] < patience]
-    return strongest * _STEP**best_step
+        self._open = units[step - self._best_step[units] < patience]
