@@ -126,6 +126,7 @@ DESIGNS = {
     "correlated and confounded": {"linkage": 0.7, "shared": 0.4, "confounding": 0.5},
     "weak links": {"sizes": (0.1, 0.4)},
     "families of four": {"family": 4},
+    "twenty sites": {"family": 20},
     "few columns": {"q": 40, "p": 20},
 }
 

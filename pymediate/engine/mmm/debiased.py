@@ -18,7 +18,7 @@ from pymediate.engine.mmm.study import Study
 from pymediate.engine.mmm.work import run_blocks
 from pymediate.errors import EstimationError
 from pymediate.inference.blocks import Runner
-from pymediate.models.penalized.debiasing import Errors, Variance, debiasing_weights
+from pymediate.models.penalized.debiasing import Errors, Variance, debiasing_weights, design_effect
 from pymediate.models.penalized.selection import Span
 from pymediate.models.penalized.stage import Adjustment, Stage
 
@@ -50,7 +50,7 @@ def debias(study: Study, is_unpenalized: bool, robust: bool, runner: Runner) -> 
             f"Intervals after selection need {FEWEST_ROWS} more rows than covariates, and there "
             f"are {dof}. Use more rows, or fewer exposures and mediators."
         )
-    threshold = np.sqrt(2 * np.log(max(len(used), n)))
+    threshold = np.sqrt(2 * np.log(max(len(used), n)) * design_effect(both, stage.y, study.groups))
     first = Regressions(x, threshold, dof, is_small, runner)
     second = Regressions(both, threshold, dof, is_small, runner)
     alpha, _ = first.fit(m, "Selecting exposures")

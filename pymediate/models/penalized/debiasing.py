@@ -28,6 +28,27 @@ def debiasing_weights(x: Array, own_parts: Array, targets: Array, span: Span) ->
     return weights / np.where(np.abs(information) > _NO_INFORMATION * len(x), information, np.nan)
 
 
+def design_effect(x: Array, y: Array, groups: Array) -> float:
+    """Return Moulton's factor: how much groups raise the variance of a typical coefficient.
+
+    The predictors are regressed on each other too, so their own likeness is a floor for `y`'s.
+    """
+    by_group, others = _membership(groups), np.bincount(groups)[groups].mean() - 1
+    if others == 0:
+        return 1.0
+
+    def likeness(columns: Array) -> float:
+        total = (columns**2).sum()
+        excess = ((by_group @ columns) ** 2).sum() / total - 1 if total else 0
+        return float(np.clip(excess / others, 0, 1))
+
+    return 1 + others * likeness(x) * max(likeness(x), likeness(y))
+
+
+def _membership(groups: Array) -> "sparse.csr_array":
+    return sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+
+
 @dataclass(frozen=True)
 class Variance:
     """Estimated variances, with their degrees of freedom."""
@@ -65,8 +86,7 @@ class Errors:
         Its degrees of freedom count the groups that carry the weight, such as the few
         carriers of a rare variant.
         """
-        rows = np.arange(len(groups))
-        by_group = sparse.csr_array((np.ones(len(groups)), (groups, rows)))
+        by_group = _membership(groups)
         errors = self._restored(by_group)
         sums, mass = by_group @ (weights * errors[:, None]), by_group @ weights**2
         count = np.nan_to_num(mass.sum(axis=0) ** 2 / (mass**2).sum(axis=0), nan=np.inf)
