@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-import linalg, statsmodels.formula.api as smf
+import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose

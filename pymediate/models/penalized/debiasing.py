@@ -81,7 +81,7 @@ class Errors:
         return Variance(value, np.full(len(value), float(self.dof)))
 
     def robust(self, weights: Array, groups: Array) -> Variance:
-        """Return the sandwich variance (HC2, or CR2), with errors that are independent between groups.
+        """Return the sandwich variance (HC2, or CR2), for errors independent between groups.
 
         Its degrees of freedom count the groups that carry the weight, such as the few
         carriers of a rare variant.
