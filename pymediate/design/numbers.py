@@ -22,7 +22,7 @@ def as_matrix(table: pd.DataFrame, names: Sequence[Any]) -> Array:
     matrix[:, is_float] = part.loc[:, is_float].to_numpy()
     for k in np.flatnonzero(~is_float).tolist():
         matrix[:, k] = as_numbers(part.iloc[:, k])
-    if huge := part.columns[(np.abs(matrix) > _LARGEST).any(axis=0)].tolist():
+    if huge := part.columns[np.flatnonzero((np.abs(matrix) > _LARGEST).any(axis=0))].tolist():
         raise DataError(
             f"{listing(huge)} has values that are infinite or beyond {_LARGEST:g}. Correct them "
             "or set them to NaN."

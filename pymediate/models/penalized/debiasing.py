@@ -46,7 +46,8 @@ def design_effect(x: Array, y: Array, groups: Array) -> float:
 
 
 def _membership(groups: Array) -> "sparse.csr_array":
-    return sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+    rows, shape = np.arange(len(groups)), (int(groups.max()) + 1, len(groups))
+    return sparse.csr_array((np.ones(len(rows)), (groups, rows)), shape=shape)
 
 
 @dataclass(frozen=True)
