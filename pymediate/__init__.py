@@ -1,6 +1,7 @@
 """Causal mediation analysis on statsmodels formula fits."""
 
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from pymediate import datasets, models, r
 from pymediate.analyses.attribute import attribute
@@ -16,6 +17,7 @@ from pymediate.analyses.imputation import amelidiate, pool
 from pymediate.analyses.instruments.ivmediate import ivmediate
 from pymediate.analyses.instruments.tsls import mediate_tsls
 from pymediate.analyses.mediate import mediate
+from pymediate.analyses.mmm.call import mediate_mmm
 from pymediate.analyses.multimediate import multimediate
 from pymediate.analyses.sensitivity import medsens
 from pymediate.analyses.two_part import mediate_two_part
@@ -30,6 +32,19 @@ from pymediate.errors import (
 from pymediate.results.attribution.result import AttributionResult
 from pymediate.results.mediation import MediationResult
 from pymediate.results.paper import table
+
+if TYPE_CHECKING:
+    from pymediate.analyses.mmm.estimator import MMMRegressor as MMMRegressor
+else:
+
+    def __getattr__(name):
+        # Defining the estimator imports scikit-learn, which is slow.
+        if name == "MMMRegressor":
+            from pymediate.analyses.mmm.estimator import MMMRegressor
+
+            return MMMRegressor
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __version__ = version("pymediate-causal")
 __all__ = [
@@ -51,6 +66,7 @@ __all__ = [
     "logpos",
     "mediate",
     "mediate_ced",
+    "mediate_mmm",
     "mediate_pd",
     "mediate_ped",
     "mediate_sed",
