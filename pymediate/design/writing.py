@@ -8,9 +8,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from patsy import EvalEnvironment, PatsyError
+from patsy import EvalEnvironment, ModelDesc, PatsyError
 from patsy.builtins import Q
 
+from pymediate.design.dialect.variables import Translated
 from pymediate.design.limits import logpos, positive
 from pymediate.errors import ModelError
 
@@ -31,6 +32,19 @@ def callers_names() -> dict[str, Any]:
 def as_environment(names: dict[str, Any]) -> Any:
     """Return names in patsy's own form."""
     return EvalEnvironment([names])
+
+
+def written_terms(formula: Any) -> tuple[list[tuple[str, ...]], list[str]]:
+    """Return each term's factors, with the terms as written, and the factors by first mention."""
+    if isinstance(formula, Translated):
+        terms, names = formula.__patsy_get_model_desc__(None).rhs_termlist, formula.mentions
+    else:
+        described = ModelDesc.from_formula(formula) if isinstance(formula, str) else formula
+        terms = described.rhs_termlist
+        factors = [factor for term in terms for factor in term.factors]
+        factors.sort(key=lambda factor: factor.origin.start if factor.origin else 0)
+        names = [factor.name() for factor in factors]
+    return [tuple(factor.name() for factor in term.factors) for term in terms], names
 
 
 @contextmanager

@@ -9,8 +9,9 @@ from statsmodels.iolib.summary import Summary
 
 from pymediate.arrays import Array
 from pymediate.design.formula import read_formula
-from pymediate.errors import DataError, ModelError
-from pymediate.models.fitters.inputs import CALLER, read_event
+from pymediate.design.writing import callers_names
+from pymediate.errors import ArgumentError, DataError, ModelError
+from pymediate.models.fitters.inputs import from_formula, read_call
 from pymediate.models.hazards.lin_ying import AdditiveModel, AdditiveRiskSets
 from pymediate.sampling import Sample
 
@@ -83,7 +84,7 @@ class Aalen(Model):  # type: ignore[misc]
         return np.asarray(self.exog if exog is None else exog) @ np.asarray(params)
 
 
-def aalen(formula: str, data: Any, *, event: Any) -> Any:
+def aalen(formula: str, data: Any, *, event: Any = None) -> Any:
     """Fit additive hazards, as R's `timereg::aalen` does with every term in `const()`.
 
     timereg breaks tied events at random. Here the coefficients are the mean over their orders.
@@ -91,7 +92,8 @@ def aalen(formula: str, data: Any, *, event: Any) -> Any:
     Parameters
     ----------
     formula, data
-        As for statsmodels, with the time as the response. Rows with missing values are dropped.
+        In R's dialect or patsy's, with the time or `Surv(time, event)` as the response. Every
+        effect is constant, with or without `const()`. Rows with missing values are dropped.
     event
         A column's name or a vector: 1 or True where the event was seen.
 
@@ -108,9 +110,12 @@ def aalen(formula: str, data: Any, *, event: Any) -> Any:
     >>> aalen("days ~ t", data, event="died").params.round(3).to_dict()
     {'t': 0.308}
     """
-    if str(formula).partition("~")[2].strip() in ("0", "1"):
+    names, given = callers_names(), {"event": event}
+    found, vectors = read_call(formula, data, names, given, response="time", is_polynomial=False)
+    if not any(found.parts.terms):
         raise ModelError("An additive hazards model needs a term besides its baseline. Add one.")
-    seen = read_event(event, data)
-    return Aalen.from_formula(
-        formula, data, eval_env=CALLER, drop_cols=["Intercept"], event=seen
+    if "event" not in vectors:
+        raise ArgumentError("Pass event, or write the response as Surv(time, event).")
+    return from_formula(
+        Aalen, found.formula, found.frame, names, drop_cols=["Intercept"], **vectors
     ).fit()

@@ -13,8 +13,9 @@ from statsmodels.base.model import (
 from pymediate.arrays import Array
 from pymediate.design.aliasing import independent_columns
 from pymediate.design.formula import read_formula
+from pymediate.design.writing import callers_names
 from pymediate.errors import ArgumentError, DataError, suggestion
-from pymediate.models.fitters.inputs import CALLER, choose, read_event, read_weights
+from pymediate.models.fitters.inputs import choose, from_formula, read_call
 from pymediate.models.likelihood.model import LikelihoodModel
 from pymediate.models.location_scale import (
     CensoredScores,
@@ -163,7 +164,7 @@ def tobit(
     Parameters
     ----------
     formula, data
-        As for statsmodels. Rows with missing values are dropped.
+        In R's dialect or patsy's. Rows with missing values are dropped.
     lower, upper
         The limits. Pass -inf or inf for none.
     weights
@@ -185,7 +186,9 @@ def tobit(
     lower, upper = -np.inf if lower is None else lower, np.inf if upper is None else upper
     if not lower < upper:
         raise ArgumentError(f"lower must be below upper; got {lower!r} and {upper!r}.")
-    model = Tobit.from_formula(formula, data, eval_env=CALLER, **_vectors(data, None, weights))
+    names = callers_names()
+    found, vectors = read_call(formula, data, names, {"weights": weights}, is_polynomial=False)
+    model = from_formula(Tobit, found.formula, found.frame, names, **vectors)
     model.lower, model.upper = float(lower), float(upper)
     return model.fit()
 
@@ -198,7 +201,8 @@ def survreg(
     Parameters
     ----------
     formula, data
-        As for statsmodels, with the time as the response. Rows with missing values are dropped.
+        In R's dialect or patsy's, with the time or `Surv(time, event)` as the response. Rows
+        with missing values are dropped.
     event
         A column's name or a vector: 1 or True where the event was seen. By default it always was.
     dist
@@ -212,12 +216,8 @@ def survreg(
     and `predict` gives the mean time.
     """
     name = choose("dist", dist, _ERRORS)
-    model = Survreg.from_formula(formula, data, eval_env=CALLER, **_vectors(data, event, weights))
+    names, given = callers_names(), {"event": event, "weights": weights}
+    found, vectors = read_call(formula, data, names, given, response="time", is_polynomial=False)
+    model = from_formula(Survreg, found.formula, found.frame, names, **vectors)
     model.dist = name
     return model.fit()
-
-
-def _vectors(data: Any, event: Any, weights: Any) -> dict[str, Array]:
-    """statsmodels cuts these to the rows that it keeps."""
-    vectors = {} if event is None else {"event": read_event(event, data)}
-    return vectors if weights is None else vectors | {"weights": read_weights(weights, data)}

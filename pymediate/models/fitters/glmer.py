@@ -1,27 +1,42 @@
 """Binomial and Poisson mixed models, through the optional mixedlm package."""
 
+import re
 from typing import Any
 
+import numpy as np
+import pandas as pd
+from statsmodels.base.model import Model
+
+from pymediate.design.dialect.translation import Translation
+from pymediate.design.writing import callers_names
 from pymediate.errors import ArgumentError, ModelError, suggestion
+from pymediate.models.fitters.inputs import from_formula, read_call
+from pymediate.models.fitters.linear import identified, read_family
+from pymediate.models.fitters.lmer import read_groups
 
 _FAMILIES = {"binomial": "Binomial", "poisson": "Poisson"}
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_READABLE = re.compile(rf"{_NAME}|I\({_NAME} ?\*\* ?\d+\)")
 
 
 def glmer(
     formula: str, data: Any, family: str = "binomial", link: str | None = None, **options: Any
 ) -> Any:
-    """Fit a binomial or Poisson mixed model. It needs the extra `glmm`.
+    """Fit a binomial or Poisson mixed model from an R formula. It needs the extra `glmm`.
 
     Parameters
     ----------
-    formula
-        In lme4's notation, as in "y ~ t * m + (1 + m | school)".
+    formula, data
+        In R's dialect, with one grouping factor, as in "y ~ t * log(m) + (1 + t | school)".
+        Random slopes are plain columns.
     family, link
         "binomial" or "poisson", and a link's name. The default link is logit or log.
     options
-        Passed to `mixedlm.glmer`, whose result is returned.
+        Passed to `mixedlm.glmer`, whose result is returned. That package reads only columns,
+        products and powers, so it is given any other formula as the columns of its design.
     """
-    if not isinstance(family, str) or family not in _FAMILIES:
+    name, link = read_family(family, link)
+    if name not in _FAMILIES:
         raise ArgumentError(f"family={family!r} is not supported. {suggestion(family, _FAMILIES)}")
     try:
         import mixedlm
@@ -30,12 +45,69 @@ def glmer(
             "Binomial and Poisson mixed models need the extra 'glmm', which is not installed. "
             'Run pip install "/path/to/pymediate[glmm]", with the path of your copy of pymediate.'
         ) from error
-    kind = getattr(mixedlm.families, _FAMILIES[family])
-    try:
-        mixedlm.parse_formula(formula)
-    except ValueError as error:
+    names, kind = callers_names(), getattr(mixedlm.families, _FAMILIES[name])(link=link)
+    found, vectors = read_call(
+        formula,
+        data,
+        names,
+        {key: options.get(key) for key in ("weights", "offset")},
+        response="event" if name == "binomial" else "number",
+        allowed=["offset", "random"],
+    )
+    if _is_plain(formula, found):
+        read_groups(found)
+        return mixedlm.glmer(formula.replace("^", "**"), data, family=kind, **options)
+    if len(found.formula.response) > 1:
+        raise ModelError("glmer() takes no cbind() response. Use one row for each trial.")
+    written = identified(from_formula(Model, found.formula, found.frame, names))
+    options |= {key: vector[found.rows] for key, vector in vectors.items()}
+    fit = mixedlm.glmer(*_as_columns(found, written), family=kind, **options)
+    # mediate() sets the treatment and the mediator in this, and not in the stored columns.
+    fit.written_model = written
+    return fit
+
+
+def _is_plain(formula: str, found: Translation) -> bool:
+    """Whether mixedlm reads the formula as R does."""
+    shown = [variable.shown for variable in (*found.formula.response, *found.variables.values())]
+    has_unused = any(
+        len(variable.levels) < len(getattr(found.frame[name].dtype, "categories", ()))
+        or len(variable.levels) < found.frame[name].nunique()
+        for name, variable in found.variables.items()
+        if variable.levels is not None and name in found.frame
+    )
+    rest = re.sub(rf"I\({_NAME} ?(\*\*|\^) ?\d+\)", "", formula)
+    is_simple = re.search(r"[^\w\s~+*:|()]|\*\*|\w\(", rest.replace("- 1", "")) is None
+    return is_simple and not has_unused and all(map(_READABLE.fullmatch, shown))
+
+
+def _as_columns(found: Translation, written: Any) -> tuple[str, pd.DataFrame]:
+    """Return a formula of plain names, and the frame of complete rows that holds them."""
+    group, labels = read_groups(found)
+    slopes = {name for own in found.parts.random for term in own.terms for name in term}
+    if odd := [name for name in slopes if not re.fullmatch(_NAME, name)]:
         raise ModelError(
-            f"mixedlm cannot read the formula ({error}). It takes columns, products and I(x**2), "
-            "and no functions. Store a transformed covariate as a column."
-        ) from error
-    return mixedlm.glmer(formula, data, family=kind(link=link), **options)
+            f"The random slope {odd[0]} must be a column with a plain name. Store it as one."
+        )
+    table = {name: found.frame[name].iloc[found.rows].array for name in slopes}
+
+    def store(label: str, values: Any) -> str:
+        name = re.sub(r"[^A-Za-z0-9]+", "_", label).strip("_")
+        name = name if name[:1].isalpha() else f"x{name}"
+        while name in table and not np.array_equal(np.asarray(table[name]), np.asarray(values)):
+            name += "_"
+        table[name] = values
+        return name
+
+    grouping, response = store(group, labels), store(written.endog_names, written.endog)
+    terms = [str(int(() in found.parts.terms))]
+    terms += [
+        store(label, column)
+        for label, column in zip(written.exog_names, written.exog.T, strict=True)
+        if label != "Intercept"
+    ]
+    for own in found.parts.random:
+        inside = " + ".join([str(int(() in own.terms)), *map(":".join, filter(None, own.terms))])
+        terms.append(f"({inside} {'|' if own.is_correlated else '||'} {grouping})")
+    written.group_name = group
+    return f"{response} ~ {' + '.join(terms)}", pd.DataFrame(table)

@@ -1,6 +1,7 @@
 """The arguments that the fitters share."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,44 @@ import pandas as pd
 import statsmodels
 
 from pymediate.arrays import Array
+from pymediate.design.columns import as_frame
+from pymediate.design.dialect.translation import Translation, translate
 from pymediate.design.writing import as_environment, reading
 from pymediate.errors import ArgumentError, DataError, listing, suggestion
 
-# For `from_formula` inside a public fitter: the formula sees the names of that fitter's caller.
-CALLER = 2
+
+def read_call(
+    formula: str, data: Any, names: Mapping[str, Any], given: Mapping[str, Any], **options: Any
+) -> tuple[Translation, dict[str, Array]]:
+    """Translate a formula, and read whichever of weights, offset and event are `given`.
+
+    The vectors have a value for every row, and take in the formula's `offset()` and `Surv()`.
+    """
+    as_frame(data)
+    readers: dict[str, Callable[[Any, Any], Array]] = {
+        "weights": read_weights,
+        "event": read_event,
+        "offset": partial(read_numbers, "offset"),
+    }
+    vectors = {name: readers[name](v, data) for name, v in given.items() if v is not None}
+    found = translate(formula, data, names, vectors=list(vectors.values()), **options)
+    if found.offset is not None:
+        vectors["offset"] = vectors.get("offset", 0) + found.offset
+    if found.status is not None:
+        if "event" in vectors:
+            raise ArgumentError("The event is given in Surv() and again as event. Give it once.")
+        status = read_numbers("event", found.status, data)
+        # Surv() also takes 1 for censored and 2 for an event.
+        vectors["event"] = read_event(status - (np.nanmax(status) == 2), data)
+    return found, vectors
 
 
-def from_formula(kind: Any, formula: str, data: Any, names: dict[str, Any], **others: Any) -> Any:
+def from_formula(
+    kind: Any, formula: str, data: Any, names: Mapping[str, Any], **others: Any
+) -> Any:
     """Build a statsmodels model whose formula sees `names`, which 0.14 takes in another form."""
-    environment = as_environment(names) if statsmodels.__version__.startswith("0.14") else names
+    is_old = statsmodels.__version__.startswith("0.14")
+    environment = as_environment(dict(names)) if is_old else dict(names)
     with reading(formula):
         return kind.from_formula(formula, data, eval_env=environment, **others)
 

@@ -11,6 +11,8 @@ from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.regression.linear_model import WLS
 
 from pymediate.arrays import Array
+from pymediate.design.dialect.terms import sides
+from pymediate.design.dialect.translation import translate
 from pymediate.design.limits import Limit
 from pymediate.design.writing import callers_names
 from pymediate.errors import ArgumentError
@@ -45,7 +47,7 @@ def two_part(
     Parameters
     ----------
     formula, data
-        As for statsmodels. Rows with a missing value in either formula are dropped.
+        In R's dialect or patsy's. Rows with a missing value in either formula are dropped.
     zero_formula
         The terms for being off the limit, as in "~ t + x". By default, those of `formula`.
     link
@@ -88,25 +90,21 @@ def two_part(
 def _with_response(formula: str, zero_formula: Any) -> str:
     if not isinstance(zero_formula, str):
         raise ArgumentError(f'zero_formula must be text, such as "~ t + x"; got {zero_formula!r}.')
-    return f"{formula.partition('~')[0]}~ {zero_formula.split('~', 1)[-1]}"
+    return f"{sides(formula)[0]}~ {sides(zero_formula)[1]}"
 
 
 def _on_shared_rows(
     texts: list[str], data: Any, weights: Array | None, names: Any
 ) -> tuple[list[TwoPart], Array]:
     """Build each formula on the rows that are complete in all, and return their positions."""
-
-    def build(**vectors: Array) -> list[TwoPart]:
-        return [from_formula(TwoPart, text, data, names, **vectors) for text in texts]
-
-    parts = build()
-    missing = [np.array(getattr(part.data, "missing_row_idx", []), dtype=int) for part in parts]
-    # statsmodels drops the rows where any vector that it is given is missing.
-    kept = np.ones(len(parts[0].endog) + len(missing[0])) if weights is None else weights.copy()
-    kept[np.concatenate(missing)] = np.nan
-    if any(len(own) != np.isnan(kept).sum() for own in missing):
-        parts = build(kept=kept)
-    return parts, np.flatnonzero(~np.isnan(kept))
+    kept = weights
+    for _ in texts:
+        found = [translate(t, data, names, vectors=[kept], is_polynomial=False) for t in texts]
+        if np.array_equal(found[0].rows, found[-1].rows):
+            break
+        kept = np.full(len(found[0].frame), np.nan)
+        kept[np.intersect1d(found[0].rows, found[-1].rows)] = 1
+    return [from_formula(TwoPart, own.formula, own.frame, names) for own in found], found[0].rows
 
 
 def _fit_parts(model: TwoPart, distances: Array, link: Any) -> tuple[Any, Any]:
