@@ -195,6 +195,6 @@ def test_count_mediator_recovers_its_observed_mean():
     assert at_control == pytest.approx(d["count"].mean(), rel=0.025)
 
 
-def test_a_formula_with_a_function_is_refused_by_name():
-    with pytest.raises(ModelError, match="no functions"):
-        glmer("y ~ np.log(m) + (1 | g)", D)
+def test_a_random_slope_with_a_function_is_refused_by_name():
+    with pytest.raises(ModelError, match="random slope"):
+        glmer("event ~ m + (1 + np.exp(m) | g)", D)

@@ -18,6 +18,7 @@ from pymediate.design.levels import (
     level_codes,
     observed_levels,
     same_text,
+    takes_levels,
 )
 from pymediate.design.matrix import Changes, Design
 from pymediate.errors import ArgumentError, listing, suggestion
@@ -104,7 +105,7 @@ class Variable:
             for factor in design.factors_of(self.name)
             if factor.levels is not None
             and len(factor.variables) == 1
-            and (factor.is_bare or factor.code.startswith("C("))
+            and (factor.is_bare or takes_levels(factor.code))
             and set(factor.levels) >= set(pd.unique(self.column).tolist())
         }
 

@@ -133,9 +133,10 @@ def mediator_scale(
     """Return the map from the mediator model's response to what the outcome model reads."""
     column: Any = outcome.design.data[name]
     factors = outcome.design.factors_of(name)
+    as_levels = (name, f"C({name})", f"factor({name})", f"as_factor({name})")
     if mediator.law.support not in ("binary", "finite"):
         if mediator.law.support != "counts" and (
-            coded := [f.code for f in factors if f.code in (name, f"C({name})") and f.levels]
+            coded := [f.code for f in factors if f.code in as_levels and f.levels]
         ):
             raise ModelError(
                 f"model_y treats the mediator as categories, in {coded[0]}, but model_m makes it "

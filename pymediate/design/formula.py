@@ -12,6 +12,7 @@ from pymediate.design.factors import Factor
 from pymediate.design.frame import Frame, edited_error
 from pymediate.design.matrix import Design, Term
 from pymediate.design.response import Response, read_response
+from pymediate.design.xor import check_no_xor
 from pymediate.errors import DataError, ModelError
 
 
@@ -42,6 +43,8 @@ def read_formula(model: Any, role: str) -> Formula:
     if len(frame.index) != frame.n_rows:
         raise edited_error(role, f"it had {frame.n_rows} rows and has {len(frame.index)}")
     rows = np.delete(np.arange(frame.n_rows), missing)
+    for factor in spec.factor_infos:
+        check_no_xor(factor.name(), frame, role)
     used = {factor for term in spec.terms for factor in term.factors}
     factors = {
         factor.name(): Factor.read(info, frame, rows, role)

@@ -30,7 +30,12 @@ def observed_levels(column: Any) -> list[Any]:
 
 def declares_levels(code: str) -> bool:
     """Whether a factor states its own order, as `C(t, levels=[...])` does."""
-    return re.search(r"[(,]\s*(levels|categories)\s*=", code) is not None
+    return re.search(r"[(,]\s*(levels|categories)\s*=|^relevel\(", code) is not None
+
+
+def takes_levels(code: str) -> bool:
+    """Whether a factor is patsy's `C(...)`, or one of R's calls that make categories."""
+    return re.match(r"(C|relevel|(as_)?(factor|ordered))\(", code) is not None
 
 
 def dictionary_order(text: str) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from patsy import ModelDesc
 from pymediate.arrays import Array
 from pymediate.design.frame import Frame, edited_error
 from pymediate.design.levels import declares_levels, dictionary_order, is_numeric, level_codes
+from pymediate.design.xor import check_no_xor
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Response:
         For a response with two labels, the second one, which R treats as the event.
     models_other_level
         Whether statsmodels modelled the label that is not `event`.
+    is_indicator
+        Whether it is 1 where a column equals `event`, as `models.glm` writes a factor.
     """
 
     code: str
@@ -46,11 +49,12 @@ class Response:
     successes: str | None = None
     event: str | None = None
     models_other_level: bool = False
+    is_indicator: bool = False
 
     @property
     def label(self) -> str:
         """The response's name for a reader."""
-        return str(next(iter(self.data))) if self.is_bare else self.code
+        return str(next(iter(self.data))) if self.is_bare or self.is_indicator else self.code
 
     def take(self, rows: Array) -> "Response":
         """Keep some of the rows."""
@@ -67,6 +71,7 @@ class Response:
 def read_response(model: Any, frame: Frame, rows: Array, role: str) -> Response:
     """Read the response of a statsmodels formula model."""
     code = _left_side(model.formula)
+    check_no_xor(code, frame, role)
     tree = ast.parse(code, mode="eval")
     nodes = list(ast.walk(tree))
     bare_name = _column_name(tree.body)
@@ -91,6 +96,12 @@ def read_response(model: Any, frame: Frame, rows: Array, role: str) -> Response:
         response = _with_event(response, labels, fitted[:, 0] == 1)
     elif len(names_fitted) == 2:
         response = replace(response, successes=names_fitted[0])
+    match tree.body:
+        case ast.Call(
+            func=ast.Name(id="I"),
+            args=[ast.Compare(left=left, ops=[ast.Eq()], comparators=[ast.Constant(value=level)])],
+        ) if not labels and _column_name(left) in frame.names:
+            response = replace(response, event=str(level), is_indicator=True)
     if response.is_bare and not _reproduces(response.data[bare_name], fitted, labels):
         raise edited_error(role, f"{code} no longer has the values that were fitted")
     return response

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from pymediate.arrays import Array, triangular_root
 from pymediate.design.aliasing import independent_columns
-from pymediate.design.formula import Formula, build_formula
+from pymediate.design.formula import Formula, build_formula, read_formula
 from pymediate.design.random_terms import add_random_columns
 from pymediate.errors import ModelError
 from pymediate.models import links
@@ -58,7 +58,8 @@ class GeneralizedMixedFit(MixedFit):
         super().__init__(fit, role)
         matrices, design = fit.matrices, self.formula.design
         structures = matrices.random_structures
-        name = structures[0].grouping_factor
+        written = getattr(fit, "written_model", None)
+        name = structures[0].grouping_factor if written is None else written.group_name
         self.grouping = Grouping.read(name, self.formula.frame.values(name, self.formula.rows))
         if not np.array_equal(self.formula.response.fitted, matrices.y[:, None]):
             raise ModelError(
@@ -91,6 +92,8 @@ class GeneralizedMixedFit(MixedFit):
         return self.fit.nAGQ == 1 and all(own.cov_type == "us" for own in structures)
 
     def read_formula(self) -> Formula:
+        if hasattr(self.fit, "written_model"):
+            return read_formula(self.fit.written_model, self.role)
         fixed = self.fit.formula.fixed
         return self._build(fixed.terms, fixed.has_intercept)
 

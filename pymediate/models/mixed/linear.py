@@ -123,6 +123,7 @@ class LinearMixedModel(MixedModel):
         self.params, variance = refitter.params(best)[0], best.variance.item()
         weights = np.full(len(rows), 1 / variance)
         spread = best.root[0] * variance**0.5 / refitter.z_scale[:, None]
+        self.relative_covariance = spread @ spread.T / variance
         roots = self.conditional_roots = self._conditional_roots(weights, spread)
         z = self.design.matrix[:, self.random_columns]
         absorbed = np.sum(self.grouping.products(z, z) * (roots @ roots.swapaxes(1, 2))) / variance
