@@ -1,0 +1,1 @@
+"""R's `set.seed(s); mediate(...)`, draw for draw, without R."""
