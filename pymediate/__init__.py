@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from pymediate import datasets, models
+from pymediate import datasets, models, r
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.multimediate import multimediate
 from pymediate.analyses.two_part import mediate_two_part
@@ -31,4 +31,5 @@ __all__ = [
     "models",
     "multimediate",
     "positive",
+    "r",
 ]

@@ -55,10 +55,11 @@ class GeneralizedLinearModel(Model):
     ) -> None:
         self.design, self.offset = design, offset
         self.link, self.observed = likelihood.link, likelihood.observed
-        self._likelihood, self._family, self._sample = likelihood, likelihood.family, sample
-        self._prior, self._has_free_scale = sample.weights * trials, has_free_scale
-        self._is_least_squares, self._is_mediator = is_least_squares, is_mediator
+        self._likelihood, self.family, self._sample = likelihood, likelihood.family, sample
+        self._prior, self.has_free_scale = sample.weights * trials, has_free_scale
+        self.is_least_squares, self._is_mediator = is_least_squares, is_mediator
         self._fitted_covariance = fitted_covariance
+        self.trials = trials
         self._penalty_root = None if penalty is None else _root_of_penalty(penalty)
         self._columns, root = independent_columns(
             design if penalty is None else replace(design, matrix=self._penalized(design.matrix))
@@ -71,15 +72,15 @@ class GeneralizedLinearModel(Model):
             steps, _, _ = self.refitter().solve(sample.repeats[None], tolerance=1e-8)
             self._move_to(coefficients + self._basis @ steps[0])
         self._check_maximum()
-        self.law = self._family.law(self.link, self.observed)
-        self.is_probability = self._family.support == "binary"
+        self.law = self.family.law(self.link, self.observed)
+        self.is_probability = self.family.support == "binary"
         self.params = self._coefficients
         if is_mediator:
             self.params = np.append(self._coefficients, self._log_dispersion(1.0))
 
     def check_law(self) -> None:
         """Raise if only the mean of `law` can be trusted."""
-        if self._family.support == "counts" and (self._has_free_scale or (self.observed % 1).any()):
+        if self.family.support == "counts" and (self.has_free_scale or (self.observed % 1).any()):
             raise ModelError(
                 "model_m is a quasi-Poisson fit (it has a free scale, or a response that is not "
                 "a count), which gives the mediator a mean but no distribution, and model_y is "
@@ -154,7 +155,7 @@ class GeneralizedLinearModel(Model):
         pearson = float(mass[informative] @ squares) / self._df
         # An exact fit leaves only rounding error, which must not pass for a standard error.
         rounding = 1e-22 * float(mass @ (self._information * self._eta**2))
-        self._scale = max(pearson, 1e-300) if self._has_free_scale else 1.0
+        self._scale = max(pearson, 1e-300) if self.has_free_scale else 1.0
         self._error_variance = self._scale + rounding
 
     def _penalized(self, matrix: Array) -> Array:
@@ -178,7 +179,7 @@ class GeneralizedLinearModel(Model):
                 raise self._failure()
 
     def _perfectly_predicted(self) -> Array:
-        at_limit = np.isin(self.observed, self._family.limits)
+        at_limit = np.isin(self.observed, self.family.limits)
         certain: Array = at_limit & (np.abs(self.observed - self._mean) < 1e-5)
         return certain
 
@@ -189,11 +190,11 @@ class GeneralizedLinearModel(Model):
         return not dependent_columns(triangular_root(rows[:, self._columns]))
 
     def _failure(self) -> ModelError:
-        role, (low, high) = self.design.role, self._family.limits
+        role, (low, high) = self.design.role, self.family.limits
         if ((self._mean < low) | (self._mean > high)).any():
             return ModelError(
                 f"{role} did not converge to a valid fit: some fitted means are impossible for "
-                f"a {self._family.name} response. Use a link that keeps them in range."
+                f"a {self.family.name} response. Use a link that keeps them in range."
             )
         if certain := int(self._perfectly_predicted().sum()):
             return ModelError(
@@ -209,25 +210,25 @@ class GeneralizedLinearModel(Model):
         return not_converged(role)
 
     def _log_dispersion(self, inflation: float) -> float:
-        if not self._family.has_dispersion:
+        if not self.family.has_dispersion:
             return 0.0
-        misfit = self._family.misfit(self.observed, self._mean)
+        misfit = self.family.misfit(self.observed, self._mean)
         mean_misfit = np.average(misfit, weights=self._sample.mass) * inflation
         if not np.isfinite(mean_misfit):
             raise ModelError(
-                f"model_m is {self._family.name}, which needs a positive mediator, and some "
+                f"model_m is {self.family.name}, which needs a positive mediator, and some "
                 "values are zero. Use a family that allows them."
             )
         n_over_df = np.asarray(self._sample.size / self._df)
-        return float(np.log(self._family.dispersion(np.asarray(mean_misfit), n_over_df)))
+        return float(np.log(self.family.dispersion(np.asarray(mean_misfit), n_over_df)))
 
     def _dispersion_influence(self) -> Array:
         """Return each row's influence on the log of a mediator's dispersion."""
-        if not (self._is_mediator and self._family.has_dispersion):
+        if not (self._is_mediator and self.family.has_dispersion):
             return np.zeros(len(self.observed))
-        misfit, sample = self._family.misfit(self.observed, self._mean), self._sample
+        misfit, sample = self.family.misfit(self.observed, self._mean), self._sample
         elasticity = 1.0
-        if self._family.support == "positive":
+        if self.family.support == "positive":
             elasticity = (self._log_dispersion(1.001) - self.params[-1]) / np.log(1.001)
         relative = misfit / np.average(misfit, weights=sample.mass) - 1
         influence: Array = elasticity * sample.weights * relative / sample.mass.sum()
@@ -242,7 +243,7 @@ class GeneralizedLinearModel(Model):
         # A row with a coefficient to itself has no residual (R gives NaN), so the model's
         # variance stands in.
         residual = np.where(np.isnan(residual), self._prior * np.sqrt(self._information), residual)
-        if kind == "cluster" and self._is_least_squares:
+        if kind == "cluster" and self.is_least_squares:
             residual *= np.sqrt((sample.size - 1) / self._df)
         rows *= residual[:, None]
         return rows
