@@ -61,7 +61,7 @@ def glmer(
         raise ModelError("glmer() takes no cbind() response. Use one row for each trial.")
     written = identified(from_formula(Model, found.formula, found.frame, names))
     options |= {key: vector[found.rows] for key, vector in vectors.items()}
-    fit = mixedlm.glmer(*_as_columns(found, written), family=kind, **options)
+    fit: Any = mixedlm.glmer(*_as_columns(found, written), family=kind, **options)
     # mediate() sets the treatment and the mediator in this, and not in the stored columns.
     fit.written_model = written
     return fit
