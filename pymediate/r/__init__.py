@@ -4,5 +4,7 @@ from pymediate.r.checking import crosscheck
 from pymediate.r.comparison import CrossCheck
 from pymediate.r.exporting import to_r
 from pymediate.r.importing import from_r
+from pymediate.r.replaying.analysis import replay
+from pymediate.r.replaying.stream import Stream
 
-__all__ = ["CrossCheck", "crosscheck", "from_r", "to_r"]
+__all__ = ["CrossCheck", "Stream", "crosscheck", "from_r", "replay", "to_r"]
