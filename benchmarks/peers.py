@@ -12,6 +12,7 @@ from pymediate import mediate
 from r_reference import session
 
 Call = Callable[[], object]
+_IN_R: dict[str, Call] = {}
 
 
 def ours(case: Case) -> Call:
@@ -21,6 +22,12 @@ def ours(case: Case) -> Call:
 
 
 def in_r(case: Case) -> Call:
+    """Cases that come to the same call in R get the same function, which is then timed once."""
+    key = repr((case.dataset, case.in_r(), case.options | case.r_options, case.sims))
+    return _IN_R.get(key) or _IN_R.setdefault(key, _in_r(case))
+
+
+def _in_r(case: Case) -> Call:
     data = session.to_r(case.data)
     fits = [session.R["oracle_fit"](data, *model, precise=False) for model in case.in_r()]
     options = {

@@ -10,6 +10,7 @@ import argparse
 import os
 import platform
 import tracemalloc
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -28,6 +29,7 @@ from r_reference import session
 STATSMODELS_SIMS = 20
 
 
+@cache
 def measure(call: Call) -> tuple[float, float]:
     """Return the seconds and the work of a call: the median of a second's worth, if it is quick."""
 
