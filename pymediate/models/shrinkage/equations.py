@@ -1,0 +1,195 @@
+"""Normal regressions on one design, seen through the triangular root of [design, responses].
+
+The covariates have flat priors and are integrated out, so they only lower `df`. No step reads
+the rows.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from pymediate.arrays import Array
+from pymediate.models.shrinkage.algebra import (
+    inverse_wishart_roots,
+    solve_ridge,
+    transposed,
+    wishart_roots,
+)
+from pymediate.models.shrinkage.prior import Prior
+
+_MOST_DRAWN_JOINTLY = 256
+
+
+class Equations(ABC):
+    """The state of some chains for one or more regressions.
+
+    Attributes
+    ----------
+    coefficients
+        [chain, response, column].
+    scales
+        The errors' SDs, as [chain, response, 1].
+    """
+
+    coefficients: Array
+    scales: Array
+
+    def start(self, rng: np.random.Generator, chains: int, responses: int, width: int) -> None:
+        """Scatter the chains, so that their agreement means something."""
+        self.coefficients = rng.standard_normal((chains, responses, width)) / np.sqrt(width)
+        self.scales = np.ones((chains, responses, 1))
+
+    @property
+    def covariance(self) -> Array:
+        """The errors' covariance, as [chain, response, response]."""
+        return self.scales**2 * np.eye(self.scales.shape[1])
+
+    def sizes(self) -> Array:
+        """Return the shrunk coefficients' sizes in error SDs, as [chain, coefficient]."""
+        return (np.abs(self.coefficients) / self.scales).reshape(len(self.scales), -1)
+
+    @abstractmethod
+    def noise(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, ...]:
+        """Return the random numbers of some sweeps. Drawing them together is far quicker."""
+
+    @abstractmethod
+    def step(self, weights: Array, noise: tuple[Array, ...]) -> None:
+        """Draw a new state, given the weights that go with `sizes` and one sweep's noise."""
+
+
+class Normal(Equations):
+    """What the regressions with normal errors share."""
+
+    def __init__(self, root: Array, width: int, df: int, prior: Prior) -> None:
+        self._df, self._prior = df, prior
+        self._root = root[:, :width, :width]
+        self._design, self._responses = transposed(root[..., :width]), transposed(root[..., width:])
+        self._gram = self._design @ transposed(self._design)
+        self._products = self._responses @ transposed(self._design)
+
+    def _normals(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, Array]:
+        """Return noise with the Gram matrix as its covariance, and standard noise.
+
+        Adding such noise to the right side of the normal equations makes their solution a draw.
+        """
+        of_data, of_prior = rng.standard_normal((2, sweeps, *self.coefficients.shape))
+        return of_data @ self._root, of_prior
+
+
+class Independent(Normal):
+    """Uncorrelated errors. Each variance is drawn with its coefficients integrated out."""
+
+    def noise(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, ...]:
+        df = self._df + 2 * self._prior.precision[0]
+        return *self._normals(rng, sweeps), rng.chisquare(df, (sweeps, *self.scales.shape))
+
+    def step(self, weights: Array, noise: tuple[Array, ...]) -> None:
+        of_data, of_prior, chi_squares = noise
+        chains, responses, width = of_data.shape
+        weights = weights.reshape(of_data.shape)
+        grams = np.empty((chains, responses, width, width))
+        grams[:] = self._gram[:, None]
+        sides = np.empty((chains, responses, 2, width))
+        sides[:, :, 0], sides[:, :, 1] = self._products, of_data + np.sqrt(weights) * of_prior
+        solved = solve_ridge(
+            grams.reshape(-1, width, width), weights.reshape(-1, width), sides.reshape(-1, 2, width)
+        ).reshape(sides.shape)
+        means = solved[:, :, 0]
+        residuals = self._responses - means @ self._design
+        squares = np.vecdot(residuals, residuals) + np.vecdot(weights * means, means)
+        self.scales = np.sqrt((squares[..., None] + 2 * self._prior.precision[1]) / chi_squares)
+        self.coefficients = means + self.scales * solved[:, :, 1]
+
+
+class Correlated(Normal):
+    """A full error covariance, with a uniform prior on its correlation matrix.
+
+    The Laplace priors scale with the covariance's diagonal, so it is not inverse Wishart given the
+    coefficients. But each scaled coefficient acts as an error vector of which one entry was seen,
+    and the covariance's own prior as q + 1 more that were seen to be zero. Drawing the unseen
+    entries makes the covariance inverse Wishart again, with nothing to reject.
+    """
+
+    def start(self, rng: np.random.Generator, chains: int, responses: int, width: int) -> None:
+        super().start(rng, chains, responses, width)
+        self._error_root = self._covariance = np.tile(np.eye(responses), (chains, 1, 1))
+        step = max(_MOST_DRAWN_JOINTLY // width, 1)
+        self._blocks = [slice(k, k + step) for k in range(0, responses, step)]
+
+    @property
+    def covariance(self) -> Array:
+        return self._covariance
+
+    def noise(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, ...]:
+        chains, q, width = self.coefficients.shape
+        partly_seen = width + q + 1 + 2 * self._prior.precision[0]
+        # A rotation gathers all that was seen of a response's vectors into the first of them.
+        first = rng.standard_normal((sweeps, chains, q, 1, q))
+        others = transposed(wishart_roots(rng, partly_seen - 1, q, (sweeps, chains, q)))
+        return (
+            *self._normals(rng, sweeps),
+            np.concatenate([first, others], axis=-2),
+            inverse_wishart_roots(rng, self._df + q * partly_seen - q - 1, q, (sweeps, chains)),
+        )
+
+    def step(self, weights: Array, noise: tuple[Array, ...]) -> None:
+        weights = weights.reshape(self.coefficients.shape)
+        self._draw_coefficients(weights / self.scales**2, *noise[:2])
+        self._draw_covariance(weights, *noise[2:])
+
+    def _draw_coefficients(self, precisions: Array, of_data: Array, of_prior: Array) -> None:
+        """Draw as many equations together as is cheap, since correlated errors tie them."""
+        chains, inverse = len(precisions), np.linalg.inv(self._covariance)
+        sides = inverse @ self._products + np.sqrt(precisions) * of_prior
+        drawn = self.coefficients.copy()
+        for block in self._blocks:
+            own = inverse[:, block, block]
+            side = sides[:, block] + np.linalg.cholesky(own) @ of_data[:, block]
+            if len(self._blocks) > 1:
+                drawn[:, block] = 0
+                side -= inverse[:, block] @ drawn @ self._gram
+            size = side[0].size
+            grams = own[:, :, None, :, None] * self._gram[:, None, :, None, :]
+            drawn[:, block] = solve_ridge(
+                grams.reshape(chains, size, size),
+                precisions[:, block].reshape(chains, size),
+                side.reshape(chains, 1, size),
+            ).reshape(side.shape)
+        self.coefficients = drawn
+
+    def _draw_covariance(self, weights: Array, unseen: Array, inverse_root: Array) -> None:
+        seen = np.vecdot(weights * self.coefficients, self.coefficients)
+        seen = np.sqrt(seen + 2 * self._prior.precision[1])[..., None] / self.scales
+        # Among whitened errors, each response is one direction: set that, and leave the rest.
+        directions = self._error_root / self.scales
+        excess = unseen @ directions[..., None]
+        excess[:, :, 0] -= seen
+        whitened = (unseen - excess * directions[:, :, None]).reshape(len(seen), -1, seen.shape[1])
+        residuals = self._responses - self.coefficients @ self._design
+        errors = np.concatenate([residuals, self._error_root @ transposed(whitened)], axis=-1)
+        self._error_root = np.linalg.cholesky(errors @ transposed(errors)) @ inverse_root
+        self._covariance = self._error_root @ transposed(self._error_root)
+        self.scales = np.sqrt(self._covariance.diagonal(0, 1, 2))[..., None]
+
+
+class Flat(Normal):
+    """Flat priors. The draws are independent, and each coefficient has least squares' t law."""
+
+    @property
+    def covariance(self) -> Array:
+        return self._covariance
+
+    def noise(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, ...]:
+        chains, q, width = self.coefficients.shape
+        df, residuals = self._df - width, self._responses[..., width:]
+        if self._prior.is_correlated:
+            roots = residuals @ inverse_wishart_roots(rng, df + q - 1, q, (sweeps, chains))
+        else:
+            variances = np.vecdot(residuals, residuals) / rng.chisquare(df, (sweeps, chains, q))
+            roots = np.sqrt(variances)[..., None] * np.eye(q)
+        errors = roots @ rng.standard_normal((sweeps, chains, q, width))
+        draws = (self._responses[..., :width] + errors) @ transposed(np.linalg.inv(self._root))
+        return draws, roots @ transposed(roots)
+
+    def step(self, weights: Array, noise: tuple[Array, ...]) -> None:
+        self.coefficients, self._covariance = noise

@@ -1,0 +1,57 @@
+"""A binary outcome, as the sign of a latent normal one (Albert and Chib 1993)."""
+
+import numpy as np
+from scipy import optimize, special
+
+from pymediate.arrays import Array
+from pymediate.models.shrinkage.algebra import solve_ridge, transposed
+from pymediate.models.shrinkage.equations import Equations
+from pymediate.models.shrinkage.prior import Prior
+
+
+def is_separated(columns: Array) -> bool:
+    """Whether some direction of the coefficients fits no row worse, and some rows ever better."""
+    design = _signed(columns)
+    best = optimize.linprog(-design.sum(axis=0), -design, np.zeros(len(design)), bounds=(-1, 1))
+    return best.fun is not None and best.fun < -1e-5
+
+
+def _signed(columns: Array) -> Array:
+    """Fold the outcome's signs into the design, so that every latent value is positive."""
+    return columns[..., :-1] * np.where(columns[..., -1:] > 0, 1.0, -1.0)
+
+
+class Probit(Equations):
+    """The outcome's regression. Its first `free` columns are not shrunk."""
+
+    def __init__(self, columns: Array, root: Array, free: int, prior: Prior) -> None:
+        self._design = _signed(columns)
+        self._root = root[:, :-1, :-1]
+        self._gram = transposed(self._root) @ self._root
+        self._free, self._free_weight = free, 1 / prior.probit_variance
+
+    def sizes(self) -> Array:
+        return np.abs(self.coefficients[:, 0, self._free :])
+
+    def noise(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, ...]:
+        size, n = (sweeps, len(self.scales), 1), self._design.shape[1]
+        of_data, of_prior = rng.standard_normal((2, sweeps, *self.coefficients.shape))
+        exponentials = rng.standard_exponential((*size, n))
+        return of_data @ self._root, of_prior, exponentials, rng.chisquare(n, size)
+
+    def step(self, weights: Array, noise: tuple[Array, ...]) -> None:
+        of_data, of_prior, exponentials, chi_squares = noise
+        chains, _, width = of_data.shape
+        margins = self.coefficients @ transposed(self._design)
+        latent = margins - special.ndtri_exp(special.log_ndtr(margins) - exponentials)
+        products = latent @ self._design
+        precisions = np.full((chains, width), self._free_weight)
+        precisions[:, self._free :] = weights
+        grams = np.empty((chains, width, width))
+        grams[:] = self._gram
+        sides = np.concatenate([products, of_data + np.sqrt(precisions[:, None]) * of_prior], 1)
+        solved = solve_ridge(grams, precisions, sides)
+        means = solved[:, :1]
+        # Drawing the latent values' common scale too speeds up mixing (Liu and Wu 1999).
+        squares = np.vecdot(latent, latent) - np.vecdot(products, means)
+        self.coefficients = means * np.sqrt(chi_squares / squares)[..., None] + solved[:, 1:]
