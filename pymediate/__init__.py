@@ -5,6 +5,7 @@ from importlib.metadata import version
 from pymediate import datasets, models
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.multimediate import multimediate
+from pymediate.analyses.regts import mediate_regts
 from pymediate.analyses.two_part import mediate_two_part
 from pymediate.design.limits import logpos, positive
 from pymediate.errors import (
@@ -15,6 +16,7 @@ from pymediate.errors import (
     ModelError,
 )
 from pymediate.results.mediation import MediationResult
+from pymediate.results.regts import RegtsResult
 
 __version__ = version("pymediate-causal")
 __all__ = [
@@ -24,9 +26,11 @@ __all__ = [
     "MediationError",
     "MediationResult",
     "ModelError",
+    "RegtsResult",
     "datasets",
     "logpos",
     "mediate",
+    "mediate_regts",
     "mediate_two_part",
     "models",
     "multimediate",
