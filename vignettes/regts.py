@@ -53,7 +53,7 @@ def analyse(data, **options):
 
 
 def one_analysis(data, rng):
-    fit = analyse(data, draws=2000, burn=300, rng=rng)
+    fit = analyse(data, draws=1000, burn=300, rng=rng)
     print(fit.tidy().query("excludes_zero").round(3).to_string(index=False), end="\n\n")
     people = pd.DataFrame(0, ["x11 = 0", "x11 = 1"], fit.exposures).assign(x11=[0, 1])
     print("The chance of an outcome above 1:", fit.predict(people, cutoff=1).round(3), sep="\n")
@@ -69,7 +69,7 @@ def study(x, size, rng):
     for _ in range(size):
         data = simulate(x, rng)
         for prior, method in PRIORS.items():
-            fit = analyse(data, prior=prior, draws=1500, burn=200, rng=rng)
+            fit = analyse(data, prior=prior, draws=1000, burn=100, rng=rng, n_jobs=1)
             table = fit.tidy().query("effect in ['direct', 'indirect']")
             tables.append(table.assign(method=method, true=truth, error=table["estimate"] - truth))
     return pd.concat(tables).assign(path=lambda d: d["mediator"].fillna("direct"))

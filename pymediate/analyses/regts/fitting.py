@@ -60,7 +60,7 @@ def effect_draws(study: Study, posterior: Posterior, runner: Runner) -> Array:
     if problem.columns is None:
         task, cost = partial(posterior.linear_effects, scaling.scales[-1] / scales), 0
     else:
-        rows = problem.columns[0, :, : r + p]
+        rows = problem.columns[0, :, : r + p].copy()
         is_switch = scaling.is_two_valued[r - 1 : r - 1 + p] & np.isclose(scales, 1)
         raised = is_switch & (rows[:, r:] > 0)
         task = partial(posterior.probability_effects, 1 / scales, rows, raised)

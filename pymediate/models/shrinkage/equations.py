@@ -62,8 +62,9 @@ class Normal(Equations):
 
     def __init__(self, root: Array, width: int, df: int, prior: Prior) -> None:
         self._df, self._prior = df, prior
-        self._root = root[:, :width, :width]
-        self._design, self._responses = transposed(root[..., :width]), transposed(root[..., width:])
+        # Copies are contiguous, as in a worker process, so that sums keep one order.
+        self._root = root[:, :width, :width].copy()
+        self._design, self._responses = (transposed(a).copy() for a in np.split(root, [width], -1))
         self._gram = self._design @ transposed(self._design)
         self._products = self._responses @ transposed(self._design)
 
@@ -115,6 +116,7 @@ class Correlated(Normal):
         self._error_root = self._covariance = np.tile(np.eye(responses), (chains, 1, 1))
         step = max(_MOST_DRAWN_JOINTLY // width, 1)
         self._blocks = [slice(k, k + step) for k in range(0, responses, step)]
+        self._tiled = np.tile(self._gram, min(step, responses))[:, None]
 
     @property
     def covariance(self) -> Array:
@@ -139,7 +141,7 @@ class Correlated(Normal):
 
     def _draw_coefficients(self, precisions: Array, of_data: Array, of_prior: Array) -> None:
         """Draw as many equations together as is cheap, since correlated errors tie them."""
-        chains, inverse = len(precisions), np.linalg.inv(self._covariance)
+        (chains, _, width), inverse = precisions.shape, np.linalg.inv(self._covariance)
         sides = inverse @ self._products + np.sqrt(precisions) * of_prior
         drawn = self.coefficients.copy()
         for block in self._blocks:
@@ -149,7 +151,7 @@ class Correlated(Normal):
                 drawn[:, block] = 0
                 side -= inverse[:, block] @ drawn @ self._gram
             size = side[0].size
-            grams = own[:, :, None, :, None] * self._gram[:, None, :, None, :]
+            grams = own.repeat(width, axis=2)[:, :, None] * self._tiled[..., :size]
             drawn[:, block] = solve_ridge(
                 grams.reshape(chains, size, size),
                 precisions[:, block].reshape(chains, size),

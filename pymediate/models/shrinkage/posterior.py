@@ -37,7 +37,7 @@ class Posterior:
         """Add the covariates' coefficients, which the sampler integrated out."""
         r, p, q, root = problem.r, problem.p, problem.q, problem.root[0, : problem.r]
         gamma, covariance, outcome, variance = (a.reshape(-1, *a.shape[2:]) for a in draws)
-        alpha, beta = outcome[:, -p - q : -q], outcome[:, -q:]
+        alpha, beta = outcome[:, -p - q : -q].copy(), outcome[:, -q:].copy()
         indirect = np.einsum("dk,dkj->dj", beta, gamma)
         mediated = np.einsum("dk,dkl,dl->d", beta, covariance, beta)
         spread = np.sqrt(variance + mediated)
@@ -50,7 +50,8 @@ class Posterior:
         side += noise[:, None] * rng.standard_normal(side.shape)
         free = drawn + linalg.solve_triangular(root[:, :r], side.T).T
         reduced = np.hstack([free, alpha + indirect])
-        return cls(alpha, beta, gamma.swapaxes(1, 2), covariance, variance, reduced, spread)
+        gamma = gamma.swapaxes(1, 2).copy()
+        return cls(alpha, beta, gamma, covariance, variance, reduced, spread)
 
     def linear_effects(self, units: Array, block: slice) -> Array:
         """Return the effects of raising each exposure by its entry in `units`.

@@ -26,7 +26,7 @@ class Probit(Equations):
 
     def __init__(self, columns: Array, root: Array, free: int, prior: Prior) -> None:
         self._design = _signed(columns)
-        self._root = root[:, :-1, :-1]
+        self._root = root[:, :-1, :-1].copy()
         self._gram = transposed(self._root) @ self._root
         self._free, self._free_weight = free, 1 / prior.probit_variance
 
