@@ -157,7 +157,10 @@ def test_worker_processes_do_not_change_the_numbers(monkeypatch, options):
     np.testing.assert_array_equal(numbers(run(frame, chains=9, **options)), serial)
 
 
-def test_separation_is_noted():
+def test_doubts_are_noted():
+    assert "'b' can be computed" in run(DATA.assign(b=DATA["a"])).summary()
+    assert "'k' has two values" in run(DATA.assign(k=DATA["k"] > 0)).summary()
+    assert "One unit of 'a'" in run(DATA.assign(y=DATA["y"] > 0, a=DATA["a"] / 100)).summary()
     assert "separation" in run(DATA.assign(y=DATA["a"] > 0)).summary()
     assert "separation" not in run(DATA.assign(y=DATA["y"] > 0)).summary()
 

@@ -52,20 +52,18 @@ def learn_labels(table: pd.DataFrame, present: Mapping[Any, Any]) -> dict[Any, B
     for name, column in table.items():
         if name not in present and is_numeric(column):
             continue
-        values = column.unique()
-        if name not in present and column.dtype == object and _are_numerals(values):
+        values = pd.Series(column.unique(), dtype=object)
+        words = values[pd.to_numeric(values, errors="coerce").isna()]
+        if name not in present and column.dtype == object and words.empty:
             continue
         if len({str(value).strip().casefold() for value in values}) > 2:
             raise DataError(
-                f"{name!r} must hold numbers or two categories, and holds {listing(values)}. "
-                "Convert it to numbers, or to 0/1 columns with pandas.get_dummies."
+                f"{name!r} must hold numbers or two categories, and has {len(values):,} values "
+                f"such as {listing(values if words.empty else words)}. Convert it to numbers with "
+                "NaN for missing values, or to 0/1 columns with pandas.get_dummies."
             )
         labels[name] = Binary.learn(column, present.get(name))
     return labels
-
-
-def _are_numerals(values: Any) -> bool:
-    return bool(pd.to_numeric(pd.Series(values), errors="coerce").notna().all())
 
 
 def as_matrix(table: pd.DataFrame, labels: Mapping[Any, Binary]) -> Array:

@@ -15,7 +15,7 @@ from pymediate.models.shrinkage.posterior import Posterior
 
 MOST_KEPT = 600_000_000
 _CHAINS_IN_STEP, _MANY_ROWS, _LONGEST_STRIDE = 8, 5000, 250
-_BLOCK = 2**16
+_BLOCK, _FEWEST_IN_BLOCK = 2**16, 16
 
 
 def sample(
@@ -65,7 +65,7 @@ def effect_draws(study: Study, posterior: Posterior, runner: Runner) -> Array:
         raised = is_switch & (rows[:, r:] > 0)
         task = partial(posterior.probability_effects, 1 / scales, rows, raised)
         width, cost = width + problem.n, 50 * problem.n
-    blocks = chunks(len(posterior.spread), _BLOCK // width)
+    blocks = chunks(len(posterior.spread), max(_BLOCK // width, _FEWEST_IN_BLOCK))
     return np.concatenate([part.T for part in runner.map(task, blocks, cost, "Effects")], axis=-1)
 
 

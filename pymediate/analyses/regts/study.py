@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -68,12 +69,12 @@ def read_study(
     columns = np.hstack([read.matrix[:, :1], scaling.apply(matrix)])
     root = triangular_root(columns)
     problem = Problem(root[None], columns[None] if is_binary else None, n, r, p, q, prior)
-    _check_identified(problem, names)
-    two_valued = [
-        m for m, two in zip(mediators, scaling.is_two_valued[-q - 1 :], strict=False) if two
-    ]
-    notes = _binary_notes(columns, two_valued, prior) if is_binary else []
-    if two_valued:
+    notes = _check_identified(problem, names)
+    two_valued = list(compress(mediators, scaling.is_two_valued[-q - 1 : -1]))
+    if is_binary:
+        narrow = list(compress(exposures, np.ptp(matrix[:, r - 1 : r - 1 + p], axis=0) < 0.999))
+        notes += _check_binary(columns, two_valued, narrow, prior)
+    elif two_valued:
         notes.append(
             f"{listing(two_valued)} has two values, and gets a linear model with normal errors. "
             "The intervals of its paths are approximate."
@@ -93,7 +94,8 @@ def _read_present(present: Any, names: list[Any]) -> Mapping[Any, Any]:
     return present or {}
 
 
-def _check_identified(problem: Problem, names: list[Any]) -> None:
+def _check_identified(problem: Problem, names: list[Any]) -> list[str]:
+    """Refuse columns that others determine, unless they are exposures under shrinkage."""
     n, r, p, q, root = problem.n, problem.r, problem.p, problem.q, problem.root[0]
     sizes, adjusted = np.linalg.norm(root[:, r:], axis=0), root[r:, r:]
     is_spanned = np.linalg.norm(adjusted, axis=0) < _EXPLAINED * sizes
@@ -122,17 +124,30 @@ def _check_identified(problem: Problem, names: list[Any]) -> None:
             f"{names[p + exact[0]]!r} can be computed from the exposures, mediators and "
             "covariates, so its equation has no error. Leave out a redundant column."
         )
+    cause = "There are too few rows to tell the exposures apart"
+    if has_room:
+        cause = f"{listing(names[k] for k in aliased)} can be computed from other columns"
+    return [f"{cause}, so the prior decides how effects are shared."] if aliased else []
 
 
-def _binary_notes(columns: Array, two_valued: list[Any], prior: Prior) -> list[str]:
+def _check_binary(
+    columns: Array, two_valued: list[Any], narrow: list[Any], prior: Prior
+) -> list[str]:
+    """Return notes on a binary outcome. `narrow` names the exposures with a range under one."""
     if two_valued:
         raise DataError(
             f"The mediator {listing(two_valued)} has two values, and the effects on a binary "
             'outcome need normal mediators. Use mediate, or pass family="gaussian".'
         )
-    if not is_separated(columns):
-        return []
-    cause = "The outcome shows separation: the other columns predict some rows perfectly."
-    if prior.is_flat:
-        raise DataError(f'{cause} Pass prior="laplace", or leave out the column that does so.')
-    return [f"{cause} The priors alone bound some coefficients, so try other priors as well."]
+    notes = []
+    if narrow:
+        notes.append(
+            f"One unit of {listing(narrow)} is more than its whole range, so its effects on the "
+            "probability are extrapolated. Rescale it, for instance to SDs."
+        )
+    if is_separated(columns):
+        cause = "The outcome shows separation: the other columns predict some rows perfectly."
+        if prior.is_flat:
+            raise DataError(f'{cause} Pass prior="laplace", or leave out the column that does so.')
+        notes.append(f"{cause} The priors alone bound some coefficients, so try others as well.")
+    return notes
