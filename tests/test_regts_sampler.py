@@ -11,6 +11,7 @@ from scipy import special, stats
 
 from pymediate import mediate_regts
 from pymediate.arrays import triangular_root
+from pymediate.inference.gibbs import describe_chains
 from pymediate.models.shrinkage import algebra, equations
 from pymediate.models.shrinkage.chains import Chains, Problem
 from pymediate.models.shrinkage.posterior import Posterior
@@ -177,6 +178,13 @@ def test_diagnostics_and_intervals_are_those_of_arviz():
     np.testing.assert_allclose(table["ess"], array_stats.ess(draws), rtol=1e-9)
     limits = array_stats.hdi(draws, 0.9, axis=(1, 2))
     np.testing.assert_array_equal(table[["conf_low", "conf_high"]], limits)
+
+
+def test_tied_draws_do_not_look_unmixed():
+    draws = np.random.default_rng(0).normal(size=(1, 4, 500)).clip(min=0)
+    r_hat, ess = describe_chains(draws, 0.95)[0, -2:]
+    assert r_hat < 1.01
+    assert ess > 1500
 
 
 @given(st.integers(0, 10**6), st.sampled_from([1e-3, 0.3, 1, 3, 300]))

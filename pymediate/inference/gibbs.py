@@ -71,12 +71,15 @@ def describe_chains(draws: Array, level: float) -> Array:
     tails = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
     r_hat = np.maximum(*(array_stats.rhat(scores, method="identity") for scores in (bulk, tails)))
     ess = array_stats.ess(bulk, method="identity")
+    for k in np.flatnonzero((np.diff(np.sort(pooled)) == 0).any(axis=1)):
+        # Ties are rare, as where a probability saturates, and need average ranks.
+        r_hat[k], ess[k] = array_stats.rhat(split[k]), array_stats.ess(split[k])
     limits = highest_density_interval(pooled, level)
     return np.column_stack([pooled.mean(axis=1), pooled.std(axis=1, ddof=1), *limits, r_hat, ess])
 
 
 def _normal_scores(draws: Array) -> Array:
-    """Replace each quantity's draws, which have no ties, with Blom's scores of their ranks."""
+    """Replace each quantity's draws with Blom's scores of their ranks."""
     order = draws.reshape(len(draws), -1).argsort(axis=1)
     size, scores = order.shape[1], np.empty(order.shape)
     np.put_along_axis(scores, order, special.ndtri((np.arange(size) + 5 / 8) / (size + 1 / 4)), 1)
