@@ -77,13 +77,19 @@ def calibration_p_value(prior, n, p, is_binary, sampled_as=None, size=300, thin=
 
 @pytest.mark.parametrize(
     ("is_correlated", "n", "p", "is_binary"),
-    [(True, 20, 2, False), (False, 12, 2, False), (True, 7, 8, False), (False, 12, 2, True)],
-    ids=["full", "diagonal", "more exposures than rows", "probit"],
+    [
+        (True, 20, 2, False),
+        (True, 45, 2, False),
+        (False, 12, 2, False),
+        (True, 7, 8, False),
+        (False, 12, 2, True),
+    ],
+    ids=["full", "covariance drawn now and then", "diagonal", "more exposures than rows", "probit"],
 )
 def test_the_sampler_is_calibrated(is_correlated, n, p, is_binary):
     prior = Prior(is_correlated=is_correlated, **PROPER)
     # Ranks are uniform only among independent draws, and with few rows the chains move slowly.
-    assert calibration_p_value(prior, n, p, is_binary, thin=25 if p > n else 8) > 0.01
+    assert calibration_p_value(prior, n, p, is_binary, thin=25 if p > n else 10) > 0.01
 
 
 def test_calibration_notices_a_wrong_prior():

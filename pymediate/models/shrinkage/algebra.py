@@ -9,24 +9,19 @@ from pymediate.arrays import Array
 WIDE = 128
 
 
-def transposed(matrices: Array) -> Array:
-    """Transpose each matrix of a stack."""
-    return matrices.swapaxes(-1, -2)
-
-
 def solve_ridge(grams: Array, weights: Array, sides: Array) -> Array:
     """Solve (gram + diag(weight)) x = side for each row of `sides[i]`. Both stacks are spent."""
-    width = grams.shape[-1]
-    np.einsum("ijj->ij", grams)[:] += weights
+    # Contiguous stacks let the reshaping and LAPACK work in place.
+    grams, sides, width = np.ascontiguousarray(grams), np.ascontiguousarray(sides), grams.shape[-1]
+    grams.reshape(len(grams), -1)[:, :: width + 1] += weights
     if width >= WIDE:
         # NumPy's factorisation releases the interpreter's lock, and SciPy's does not.
-        for root, side in zip(np.linalg.cholesky(grams), transposed(sides), strict=True):
+        for root, side in zip(np.linalg.cholesky(grams), sides.mT, strict=True):
             side[:] = dpotrs(root.T, side)[0]
         return sides
     # NumPy has no stacked Cholesky solve, and its general one takes up to twice as long.
-    for gram, side in zip(transposed(grams), transposed(sides), strict=True):
-        _, side[:], failure = dposv(gram, side, 1, 1, 1)
-        if failure:
+    for gram, side in zip(grams.mT, sides.mT, strict=True):
+        if dposv(gram, side, 1, 1, 1)[-1]:
             raise np.linalg.LinAlgError("A precision matrix is not positive definite.")
     return sides
 
@@ -42,4 +37,4 @@ def inverse_wishart_roots(
     rng: np.random.Generator, df: float, q: int, size: tuple[int, ...]
 ) -> Array:
     """Return B such that BB' is inverse Wishart with an identity scale."""
-    return transposed(np.linalg.inv(wishart_roots(rng, df, q, size)))
+    return np.linalg.inv(wishart_roots(rng, df, q, size)).mT

@@ -5,19 +5,18 @@ the rows.
 """
 
 from abc import ABC, abstractmethod
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from pymediate.arrays import Array
-from pymediate.models.shrinkage.algebra import (
-    inverse_wishart_roots,
-    solve_ridge,
-    transposed,
-    wishart_roots,
-)
+from pymediate.models.shrinkage.algebra import inverse_wishart_roots, solve_ridge, wishart_roots
 from pymediate.models.shrinkage.prior import Prior
 
-_MOST_DRAWN_JOINTLY = 256
+# Each item has one entry a sweep, or is one sweep's entry.
+Noise: TypeAlias = tuple[Any, ...]
+
+_MOST_DRAWN_JOINTLY, _COVARIANCE_PERIOD = 256, 4
 
 
 class Equations(ABC):
@@ -49,11 +48,11 @@ class Equations(ABC):
         return (np.abs(self.coefficients) / self.scales).reshape(len(self.scales), -1)
 
     @abstractmethod
-    def noise(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, ...]:
+    def noise(self, rng: np.random.Generator, sweeps: int) -> Noise:
         """Return the random numbers of some sweeps. Drawing them together is far quicker."""
 
     @abstractmethod
-    def step(self, weights: Array, noise: tuple[Array, ...]) -> None:
+    def step(self, weights: Array, noise: Noise) -> None:
         """Draw a new state, given the weights that go with `sizes` and one sweep's noise."""
 
 
@@ -64,9 +63,9 @@ class Normal(Equations):
         self._df, self._prior = df, prior
         # Copies are contiguous, as in a worker process, so that sums keep one order.
         self._root = root[:, :width, :width].copy()
-        self._design, self._responses = (transposed(a).copy() for a in np.split(root, [width], -1))
-        self._gram = self._design @ transposed(self._design)
-        self._products = self._responses @ transposed(self._design)
+        self._design, self._responses = (a.mT.copy() for a in np.split(root, [width], -1))
+        self._gram = self._design @ self._design.mT
+        self._products = self._responses @ self._design.mT
 
     def _normals(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, Array]:
         """Return noise with the Gram matrix as its covariance, and standard noise.
@@ -80,11 +79,11 @@ class Normal(Equations):
 class Independent(Normal):
     """Uncorrelated errors. Each variance is drawn with its coefficients integrated out."""
 
-    def noise(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, ...]:
+    def noise(self, rng: np.random.Generator, sweeps: int) -> Noise:
         df = self._df + 2 * self._prior.precision[0]
         return *self._normals(rng, sweeps), rng.chisquare(df, (sweeps, *self.scales.shape))
 
-    def step(self, weights: Array, noise: tuple[Array, ...]) -> None:
+    def step(self, weights: Array, noise: Noise) -> None:
         of_data, of_prior, chi_squares = noise
         chains, responses, width = of_data.shape
         weights = weights.reshape(of_data.shape)
@@ -113,49 +112,59 @@ class Correlated(Normal):
 
     def start(self, rng: np.random.Generator, chains: int, responses: int, width: int) -> None:
         super().start(rng, chains, responses, width)
-        self._error_root = self._covariance = np.tile(np.eye(responses), (chains, 1, 1))
+        # Correlated errors tie the equations, so draw as many together as is cheap.
         step = max(_MOST_DRAWN_JOINTLY // width, 1)
         self._blocks = [slice(k, k + step) for k in range(0, responses, step)]
         self._tiled = np.tile(self._gram, min(step, responses))[:, None]
+        self._set_covariance(np.tile(np.eye(responses), (chains, 1, 1)))
 
     @property
     def covariance(self) -> Array:
         return self._covariance
 
-    def noise(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, ...]:
+    def noise(self, rng: np.random.Generator, sweeps: int) -> Noise:
         chains, q, width = self.coefficients.shape
         partly_seen = width + q + 1 + 2 * self._prior.precision[0]
+        # Where the rows pin the covariance down, drawing it in every sweep gains nothing.
+        period = _COVARIANCE_PERIOD if self._df > q * partly_seen else 1
+        size = (-(-sweeps // period), chains)
         # A rotation gathers all that was seen of a response's vectors into the first of them.
-        first = rng.standard_normal((sweeps, chains, q, 1, q))
-        others = transposed(wishart_roots(rng, partly_seen - 1, q, (sweeps, chains, q)))
-        return (
-            *self._normals(rng, sweeps),
-            np.concatenate([first, others], axis=-2),
-            inverse_wishart_roots(rng, self._df + q * partly_seen - q - 1, q, (sweeps, chains)),
-        )
+        first = rng.standard_normal((*size, q, 1, q))
+        others = wishart_roots(rng, partly_seen - 1, q, (*size, q)).mT
+        roots = inverse_wishart_roots(rng, self._df + q * partly_seen - q - 1, q, size)
+        of_covariance: list[Noise] = [()] * sweeps
+        of_covariance[::period] = zip(np.concatenate([first, others], -2), roots, strict=True)
+        return *self._normals(rng, sweeps), of_covariance
 
-    def step(self, weights: Array, noise: tuple[Array, ...]) -> None:
-        weights = weights.reshape(self.coefficients.shape)
-        self._draw_coefficients(weights / self.scales**2, *noise[:2])
-        self._draw_covariance(weights, *noise[2:])
+    def step(self, weights: Array, noise: Noise) -> None:
+        of_data, of_prior, of_covariance = noise
+        weights = weights.reshape(of_data.shape)
+        self._draw_coefficients(weights / self.scales**2, of_data, of_prior)
+        if of_covariance:
+            self._draw_covariance(weights, *of_covariance)
+
+    def _set_covariance(self, root: Array) -> None:
+        self._error_root, self._covariance = root, root @ root.mT
+        self.scales = np.sqrt(self._covariance.diagonal(0, 1, 2))[..., None]
+        self._inverse = np.linalg.inv(self._covariance)
+        self._sides = self._inverse @ self._products
+        owns, width = [self._inverse[:, b, b] for b in self._blocks], self._gram.shape[-1]
+        self._factors = [(np.linalg.cholesky(a), a.repeat(width, 2)[:, :, None]) for a in owns]
 
     def _draw_coefficients(self, precisions: Array, of_data: Array, of_prior: Array) -> None:
-        """Draw as many equations together as is cheap, since correlated errors tie them."""
-        (chains, _, width), inverse = precisions.shape, np.linalg.inv(self._covariance)
-        sides = inverse @ self._products + np.sqrt(precisions) * of_prior
+        """The data's precision is the Kronecker product of the errors' and the Gram matrix."""
+        sides = self._sides + np.sqrt(precisions) * of_prior
         drawn = self.coefficients.copy()
-        for block in self._blocks:
-            own = inverse[:, block, block]
-            side = sides[:, block] + np.linalg.cholesky(own) @ of_data[:, block]
+        for block, (root, spread) in zip(self._blocks, self._factors, strict=True):
+            side = sides[:, block] + root @ of_data[:, block]
             if len(self._blocks) > 1:
                 drawn[:, block] = 0
-                side -= inverse[:, block] @ drawn @ self._gram
-            size = side[0].size
-            grams = own.repeat(width, axis=2)[:, :, None] * self._tiled[..., :size]
+                side -= self._inverse[:, block] @ drawn @ self._gram
+            size = spread.shape[-1]
             drawn[:, block] = solve_ridge(
-                grams.reshape(chains, size, size),
-                precisions[:, block].reshape(chains, size),
-                side.reshape(chains, 1, size),
+                (spread * self._tiled[..., :size]).reshape(-1, size, size),
+                precisions[:, block].reshape(-1, size),
+                side.reshape(-1, 1, size),
             ).reshape(side.shape)
         self.coefficients = drawn
 
@@ -168,10 +177,8 @@ class Correlated(Normal):
         excess[:, :, 0] -= seen
         whitened = (unseen - excess * directions[:, :, None]).reshape(len(seen), -1, seen.shape[1])
         residuals = self._responses - self.coefficients @ self._design
-        errors = np.concatenate([residuals, self._error_root @ transposed(whitened)], axis=-1)
-        self._error_root = np.linalg.cholesky(errors @ transposed(errors)) @ inverse_root
-        self._covariance = self._error_root @ transposed(self._error_root)
-        self.scales = np.sqrt(self._covariance.diagonal(0, 1, 2))[..., None]
+        errors = np.concatenate([residuals, self._error_root @ whitened.mT], axis=-1)
+        self._set_covariance(np.linalg.cholesky(errors @ errors.mT) @ inverse_root)
 
 
 class Flat(Normal):
@@ -181,7 +188,7 @@ class Flat(Normal):
     def covariance(self) -> Array:
         return self._covariance
 
-    def noise(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, ...]:
+    def noise(self, rng: np.random.Generator, sweeps: int) -> Noise:
         chains, q, width = self.coefficients.shape
         df, residuals = self._df - width, self._responses[..., width:]
         if self._prior.is_correlated:
@@ -190,8 +197,8 @@ class Flat(Normal):
             variances = np.vecdot(residuals, residuals) / rng.chisquare(df, (sweeps, chains, q))
             roots = np.sqrt(variances)[..., None] * np.eye(q)
         errors = roots @ rng.standard_normal((sweeps, chains, q, width))
-        draws = (self._responses[..., :width] + errors) @ transposed(np.linalg.inv(self._root))
-        return draws, roots @ transposed(roots)
+        draws = (self._responses[..., :width] + errors) @ np.linalg.inv(self._root).mT
+        return draws, roots @ roots.mT
 
-    def step(self, weights: Array, noise: tuple[Array, ...]) -> None:
+    def step(self, weights: Array, noise: Noise) -> None:
         self.coefficients, self._covariance = noise

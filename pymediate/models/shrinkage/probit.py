@@ -4,8 +4,8 @@ import numpy as np
 from scipy import optimize, special
 
 from pymediate.arrays import Array
-from pymediate.models.shrinkage.algebra import solve_ridge, transposed
-from pymediate.models.shrinkage.equations import Equations
+from pymediate.models.shrinkage.algebra import solve_ridge
+from pymediate.models.shrinkage.equations import Equations, Noise
 from pymediate.models.shrinkage.prior import Prior
 
 
@@ -27,22 +27,22 @@ class Probit(Equations):
     def __init__(self, columns: Array, root: Array, free: int, prior: Prior) -> None:
         self._design = _signed(columns)
         self._root = root[:, :-1, :-1].copy()
-        self._gram = transposed(self._root) @ self._root
+        self._gram = self._root.mT @ self._root
         self._free, self._free_weight = free, 1 / prior.probit_variance
 
     def sizes(self) -> Array:
         return np.abs(self.coefficients[:, 0, self._free :])
 
-    def noise(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, ...]:
+    def noise(self, rng: np.random.Generator, sweeps: int) -> Noise:
         size, n = (sweeps, len(self.scales), 1), self._design.shape[1]
         of_data, of_prior = rng.standard_normal((2, sweeps, *self.coefficients.shape))
         exponentials = rng.standard_exponential((*size, n))
         return of_data @ self._root, of_prior, exponentials, rng.chisquare(n, size)
 
-    def step(self, weights: Array, noise: tuple[Array, ...]) -> None:
+    def step(self, weights: Array, noise: Noise) -> None:
         of_data, of_prior, exponentials, chi_squares = noise
         chains, _, width = of_data.shape
-        margins = self.coefficients @ transposed(self._design)
+        margins = self.coefficients @ self._design.mT
         latent = margins - special.ndtri_exp(special.log_ndtr(margins) - exponentials)
         products = latent @ self._design
         precisions = np.full((chains, width), self._free_weight)
