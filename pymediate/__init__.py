@@ -19,6 +19,7 @@ from pymediate.analyses.instruments.tsls import mediate_tsls
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.mmm.call import mediate_mmm
 from pymediate.analyses.multimediate import multimediate
+from pymediate.analyses.regts import mediate_regts
 from pymediate.analyses.sensitivity import medsens
 from pymediate.analyses.two_part import mediate_two_part
 from pymediate.design.limits import logpos, positive
@@ -45,6 +46,7 @@ else:
             return MMMRegressor
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
+from pymediate.results.regts import RegtsResult
 
 __version__ = version("pymediate-causal")
 __all__ = [
@@ -55,6 +57,7 @@ __all__ = [
     "MediationError",
     "MediationResult",
     "ModelError",
+    "RegtsResult",
     "amelidiate",
     "attribute",
     "controlled_direct",
@@ -69,6 +72,7 @@ __all__ = [
     "mediate_mmm",
     "mediate_pd",
     "mediate_ped",
+    "mediate_regts",
     "mediate_sed",
     "mediate_tsls",
     "mediate_two_part",
