@@ -1,8 +1,9 @@
 """Causal mediation analysis on statsmodels formula fits."""
 
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
-from pymediate import datasets, models
+from pymediate import datasets, models, r
 from pymediate.analyses.attribute import attribute
 from pymediate.analyses.batches import mediations
 from pymediate.analyses.comparisons import test_modmed, test_tmint
@@ -16,7 +17,9 @@ from pymediate.analyses.imputation import amelidiate, pool
 from pymediate.analyses.instruments.ivmediate import ivmediate
 from pymediate.analyses.instruments.tsls import mediate_tsls
 from pymediate.analyses.mediate import mediate
+from pymediate.analyses.mmm.call import mediate_mmm
 from pymediate.analyses.multimediate import multimediate
+from pymediate.analyses.regts import mediate_regts
 from pymediate.analyses.sensitivity import medsens
 from pymediate.analyses.two_part import mediate_two_part
 from pymediate.design.limits import logpos, positive
@@ -31,6 +34,20 @@ from pymediate.results.attribution.result import AttributionResult
 from pymediate.results.mediation import MediationResult
 from pymediate.results.paper import table
 
+if TYPE_CHECKING:
+    from pymediate.analyses.mmm.estimator import MMMRegressor as MMMRegressor
+else:
+
+    def __getattr__(name):
+        # Defining the estimator imports scikit-learn, which is slow.
+        if name == "MMMRegressor":
+            from pymediate.analyses.mmm.estimator import MMMRegressor
+
+            return MMMRegressor
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+from pymediate.results.regts import RegtsResult
+
 __version__ = version("pymediate-causal")
 __all__ = [
     "ArgumentError",
@@ -40,6 +57,7 @@ __all__ = [
     "MediationError",
     "MediationResult",
     "ModelError",
+    "RegtsResult",
     "amelidiate",
     "attribute",
     "controlled_direct",
@@ -51,8 +69,10 @@ __all__ = [
     "logpos",
     "mediate",
     "mediate_ced",
+    "mediate_mmm",
     "mediate_pd",
     "mediate_ped",
+    "mediate_regts",
     "mediate_sed",
     "mediate_tsls",
     "mediate_two_part",
@@ -63,6 +83,7 @@ __all__ = [
     "multimediate",
     "pool",
     "positive",
+    "r",
     "table",
     "test_modmed",
     "test_tmint",

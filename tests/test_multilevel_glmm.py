@@ -1,6 +1,7 @@
 """Binomial and Poisson mixed models, through the optional mixedlm package."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -195,9 +196,9 @@ def test_count_mediator_recovers_its_observed_mean():
     assert at_control == pytest.approx(d["count"].mean(), rel=0.025)
 
 
-def test_a_formula_with_a_function_is_refused_by_name():
-    with pytest.raises(ModelError, match="no functions"):
-        glmer("y ~ np.log(m) + (1 | g)", D)
+def test_a_random_slope_with_a_function_is_refused_by_name():
+    with pytest.raises(ModelError, match="random slope"):
+        glmer("event ~ m + (1 + np.exp(m) | g)", D)
 
 
 @pytest.mark.parametrize(
@@ -208,9 +209,13 @@ def test_a_formula_with_a_function_is_refused_by_name():
         pd.Categorical([2, 1], [2, 1]),
     ],
 )
-def test_the_second_of_two_levels_is_the_event(model_m, labels):
+@pytest.mark.parametrize("is_direct", [False, True])
+def test_the_second_of_two_levels_is_the_event(model_m, labels, is_direct):
+    mixedlm = pytest.importorskip("mixedlm")
+    fitter = partial(mixedlm.glmer, family=mixedlm.families.Binomial()) if is_direct else glmer
+
     def analyses(frame):
-        binary = glmer("event ~ t + m + (1 | g)", frame)
+        binary = fitter("event ~ t + m + (1 | g)", frame)
         pairs = (model_m, binary), (binary, smf.ols("count ~ t + event + m", frame).fit())
         return [mediate(*pair, treat="t", sims=50, rng=0) for pair in pairs]
 

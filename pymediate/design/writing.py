@@ -8,9 +8,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from patsy import EvalEnvironment, PatsyError
+from patsy import EvalEnvironment, ModelDesc, PatsyError
 from patsy.builtins import Q
 
+from pymediate.design.dialect.variables import Translated
 from pymediate.design.limits import logpos, positive
 from pymediate.errors import ModelError
 
@@ -23,14 +24,29 @@ def quoted(name: Any) -> str:
 
 def callers_names() -> dict[str, Any]:
     """Return the names that the caller of a public function sees, and the package's terms."""
-    frame, terms = sys._getframe(2), {"positive": positive, "logpos": logpos}
+    frame, terms = sys._getframe(1).f_back, {"positive": positive, "logpos": logpos}
     own = {"np": np, "pymediate": SimpleNamespace(**terms), **terms}
-    return {**own, **frame.f_globals, **frame.f_locals, "Q": Q}
+    # A call from R, through reticulate, has no Python caller.
+    callers = {} if frame is None else {**frame.f_globals, **frame.f_locals}
+    return {**own, **callers, "Q": Q}
 
 
 def as_environment(names: dict[str, Any]) -> Any:
     """Return names in patsy's own form."""
     return EvalEnvironment([names])
+
+
+def written_terms(formula: Any) -> tuple[list[tuple[str, ...]], list[str]]:
+    """Return each term's factors, with the terms as written, and the factors by first mention."""
+    if isinstance(formula, Translated):
+        terms, names = formula.__patsy_get_model_desc__(None).rhs_termlist, formula.mentions
+    else:
+        described = ModelDesc.from_formula(formula) if isinstance(formula, str) else formula
+        terms = described.rhs_termlist
+        factors = [factor for term in terms for factor in term.factors]
+        factors.sort(key=lambda factor: factor.origin.start if factor.origin else 0)
+        names = [factor.name() for factor in factors]
+    return [tuple(factor.name() for factor in term.factors) for term in terms], names
 
 
 @contextmanager

@@ -1,0 +1,40 @@
+"""Linear algebra on stacks of small matrices."""
+
+import numpy as np
+from scipy.linalg.lapack import dposv, dpotrs
+
+from pymediate.arrays import Array
+
+# From this width on, threads can share the work of `solve_ridge`.
+WIDE = 128
+
+
+def solve_ridge(grams: Array, weights: Array, sides: Array) -> Array:
+    """Solve (gram + diag(weight)) x = side for each row of `sides[i]`. Both stacks are spent."""
+    # Contiguous stacks let the reshaping and LAPACK work in place.
+    grams, sides, width = np.ascontiguousarray(grams), np.ascontiguousarray(sides), grams.shape[-1]
+    grams.reshape(len(grams), -1)[:, :: width + 1] += weights
+    if width >= WIDE:
+        # NumPy's factorisation releases the interpreter's lock, and SciPy's does not.
+        for root, side in zip(np.linalg.cholesky(grams), sides.mT, strict=True):
+            side[:] = dpotrs(root.T, side)[0]
+        return sides
+    # NumPy has no stacked Cholesky solve, and its general one takes up to twice as long.
+    for gram, side in zip(grams.mT, sides.mT, strict=True):
+        if dposv(gram, side, 1, 1, 1)[-1]:
+            raise np.linalg.LinAlgError("A precision matrix is not positive definite.")
+    return sides
+
+
+def wishart_roots(rng: np.random.Generator, df: float, q: int, size: tuple[int, ...]) -> Array:
+    """Return Bartlett's lower triangular B, where BB' is Wishart with an identity scale."""
+    roots, diagonal = np.tril(rng.standard_normal((*size, q, q)), -1), np.arange(q)
+    roots[..., diagonal, diagonal] = np.sqrt(rng.chisquare(df - diagonal, (*size, q)))
+    return roots
+
+
+def inverse_wishart_roots(
+    rng: np.random.Generator, df: float, q: int, size: tuple[int, ...]
+) -> Array:
+    """Return B such that BB' is inverse Wishart with an identity scale."""
+    return np.linalg.inv(wishart_roots(rng, df, q, size)).mT
