@@ -142,13 +142,17 @@ def each_imputation(function: F) -> F:
     def pooled(result: MediationResult, *arguments: Any, **settings: Any) -> EffectTable:
         if not isinstance(result, PooledResult):
             return function(result, *arguments, **settings)
+        if settings.get("conf_level") is None:
+            settings["conf_level"] = result.conf_level
         first, *others = tables = [function(own, *arguments, **settings) for own in result._members]
         if not all(first._rows.equals(other._rows) for other in others):
             raise ArgumentError("The imputed data sets give different grids. Pass the values.")
+        notes = [*(table.notes for table in tables), result._notes]
         return replace(
             first,
             _estimates=pooled_estimates([table._estimates for table in tables], first.conf_level),
-            notes=tuple(dict.fromkeys(note for table in tables for note in table.notes)),
+            notes=tuple(dict.fromkeys(note for own in notes for note in own)),
+            _method=result._method_line(),
             _facts=first._facts | {"Imputations": f"{len(tables)}"},
         )
 

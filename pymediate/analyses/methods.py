@@ -106,7 +106,8 @@ class Inference:
                 'coefficients, which vary less than the true ones. Use method="quasi-bayes".'
             )
         # Sobol points make the means slightly rough, which a small step would magnify.
-        step = _ROUGH_STEP if len(problem.names) > 1 and choose_rung(problem).is_random else _STEP
+        is_rough = any(len(own.names) > 1 and choose_rung(own).is_random for own in self.problems)
+        step = _ROUGH_STEP if is_rough else _STEP
         rows = setup.uncertainty.sample if self.population else None
         return delta(self._plan, problem.params, setup.covariance_root(), rows, step, self.runner)
 

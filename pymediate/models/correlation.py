@@ -14,12 +14,14 @@ class Correlations:
     """`params` holds each pair's inverse hyperbolic tangent, or nothing if all are zero.
 
     They come last among a problem's parameters. The first `n_copies` mediators appear again at
-    the end, with the same correlations among them and none with the rest.
+    the end, with the same correlations among them and none with the rest. `kept` says which of
+    all these a problem has, if it leaves some out.
     """
 
     size: int = 1
     params: Array = field(default_factory=lambda: np.empty(0))
     n_copies: int = 0
+    kept: tuple[int, ...] | None = None
 
     def matrix(self, params: Array) -> Array:
         """Return matrix[draw, mediator, mediator]."""
@@ -28,7 +30,7 @@ class Correlations:
         if len(self.params):
             matrix[:, :size, :size] = from_pairs(np.tanh(params[:, -len(self.params) :]), size)
             matrix[:, size:, size:] = matrix[:, :copies, :copies]
-        return matrix
+        return matrix if self.kept is None else matrix.take(self.kept, 1).take(self.kept, 2)
 
     def root(self, params: Array) -> Array:
         """Return the Cholesky root of each draw's matrix, once that is made valid."""
