@@ -6,9 +6,10 @@ import pytest
 import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from scipy import special
 
-from pymediate import MediationError, controlled_direct, mediate, models
+from pymediate import MediationError, controlled_direct, four_way, mediate, models, table
 from tests.several import KINDS, by_name, true_effects
 from tests.support import assert_same, plug_in
 
@@ -189,3 +190,62 @@ def test_impossible_orders_are_named():
         mediate(first, outcome, treat="t", post_treatment=second)
     with pytest.raises(MediationError, match="too long"):
         mediate(*World(["normal"] * 3 + ["probit"], 200).fits("yb"), treat="t")
+
+
+def test_a_log_response_parts_the_arms():
+    data = DATA.assign(m1=np.exp(0.3 * DATA.m1))
+    first, second, outcome = (
+        smf.ols(f, data).fit() for f in ("m0 ~ t", "np.log(m1) ~ t + m0", "y ~ t + m0 + m1")
+    )
+    (a0, a1), (b0, b1, b2), (_, _, c1, c2) = first.params, second.params, outcome.params
+    variance = second.scale + b2**2 * first.scale
+
+    def psi(_, s0, s1):
+        m0 = a0 + a1 * s0
+        return c1 * m0 + c2 * np.exp(b0 + b1 * s1 + b2 * m0 + variance / 2)
+
+    expected = sequential(psi, 2).filter(like="[")
+    found = by_name(mediate([first, second], outcome, treat="t", method="delta"))
+    np.testing.assert_allclose(found[expected.index], expected, rtol=1e-4)
+
+
+def test_a_confounder_that_the_mediators_model_leaves_out():
+    data = World(["logit", "logit"], 400).data()
+    confounder, mediator, outcome = (
+        smf.logit(f, data).fit(disp=0) for f in ("m0 ~ t", "m1 ~ t", "yb ~ t + m0 * m1")
+    )
+    shares, cells = data.groupby("t").mean(), pd.DataFrame({"m0": [0, 0, 1, 1], "m1": [0, 1, 0, 1]})
+
+    def psi(t, s):
+        chances = np.kron(*([1 - p, p] for p in (shares.m0[t], shares.m1[s])))
+        return chances @ outcome.predict(cells.assign(t=t))
+
+    result = mediate(mediator, outcome, treat="t", post_treatment=confounder, method="delta")
+    assert [result.d1, result.z0] == pytest.approx([psi(1, 1) - psi(1, 0), psi(1, 0) - psi(0, 0)])
+
+
+@pytest.mark.parametrize("held", ["m0", "m1", "m3"])
+def test_holding_one_of_a_long_chain_with_a_correlated_mediator(held):
+    data, names = World(["normal"] * 4, 300).data(), ["m0", "m1", "m2", "m3"]
+    fits = [smf.ols(f, data).fit() for f in ("m0 ~ t", "m1 ~ t + m0", "m2 ~ t", "m3 ~ t + m1")]
+    outcome = smf.probit("yb ~ t + m0 + m1 + m2 + m3", data).fit(disp=0)
+    result = mediate(fits, outcome, treat="t", method="delta")
+    # The mediators solve m = intercepts + slopes @ m + errors, in which a held one is a constant.
+    terms = pd.DataFrame([fit.params for fit in fits], names).reindex(columns=outcome.params.index)
+    terms, deviations = terms.fillna(0), pd.Series([fit.scale**0.5 for fit in fits], names)
+    terms.loc[held], terms.loc[held, "Intercept"], deviations[held] = 0, 0.5, 0
+    reach = outcome.params[names] @ np.linalg.inv(np.eye(4) - terms[names])
+    spread = np.sqrt(1 + (reach * deviations) @ result.correlation @ (reach * deviations))
+    control, change = (outcome.params[c] + reach @ terms[c] for c in ("Intercept", "t"))
+    expected = special.ndtr((control + change) / spread) - special.ndtr(control / spread)
+    assert controlled_direct(result, {held: 0.5}).tidy()["estimate"][0] == pytest.approx(expected)
+    values = dict.fromkeys(names, 0.5)
+    expected = np.diff([outcome.predict(data.assign(t=t, **values)).mean() for t in (0, 1)]).item()
+    assert four_way(result, values).tidy()["estimate"][0] == pytest.approx(expected)
+
+
+def test_later_mediators_are_named_by_what_they_leave_out():
+    result = plug_in(*linear_fits(DATA))
+    assert {"ACME", "ACME, m0", "ACME, m1 but not m0"} <= set(table(result, "frame").index)
+    ax = result.plot(Figure().subplots())
+    assert "ACME: m1 but not m0" in [label.get_text() for label in ax.get_yticklabels()]

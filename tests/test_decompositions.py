@@ -253,6 +253,46 @@ def test_follow_ups_of_a_pooled_result():
     np.testing.assert_allclose(named(four_way(pool(results), 1)), expected)
 
 
+def test_a_pooled_result_passes_on_its_level():
+    pooled = pool([plug_in(M, Y)] * 2, conf_level=0.8)
+    total = controlled_direct(pooled, 1).tidy().iloc[1]
+    assert (total["conf_low"], total["conf_high"]) == pytest.approx(pooled.tau_ci)
+
+
+@pytest.mark.parametrize("value", [0, 2])
+def test_holding_a_two_part_mediator(value):
+    data = DATA.assign(m=DATA.mp * DATA.mb)
+    outcome = smf.logit("yb ~ t * m + I(m > 0) + x", data).fit(disp=0)
+    result = plug_in(pymediate.models.two_part("m ~ t + x", data), outcome)
+    cde = np.diff([outcome.predict(data.assign(t=t, m=value)).mean() for t in (0, 1)]).item()
+    found = named(four_way(result, value))[["cde", "pie", "total"]].tolist()
+    assert found == pytest.approx([cde, result.d0, result.tau_coef], rel=1e-4)
+
+
+def test_holding_a_mixed_mediator_on_many_rows():
+    data = simulate(6500).assign(m=lambda rows: rows.m + rows.school / 40)
+    mediator = smf.mixedlm("m ~ t", data, groups="school").fit()
+    outcome = smf.logit("yb ~ t + m + x", data).fit(disp=0)
+    found = controlled_direct(mediate(mediator, outcome, treat="t", sims=250, rng=1), 1).tidy()
+    cde = np.diff([outcome.predict(data.assign(t=t, m=1)).mean() for t in (0, 1)]).item()
+    assert abs(found["estimate"][0] - cde) < 0.3 * found["std_error"][0]
+
+
+def test_the_four_shares_are_those_of_the_parts():
+    found = four_way(mediate(M, LOGIT, treat="t", sims=50, rng=1), 0).tidy()
+    np.testing.assert_allclose(found["proportion"], found["estimate"] / found["estimate"][4])
+
+
+def test_tables_say_what_each_row_is():
+    result = plug_in(M, Y)
+    frame = table(effect_curve(result, "x", [1, 1, 1.0000001]), "frame")
+    assert list(frame.index[::4]) == ["ACME at 1", "ACME at 1.0000001"]
+    assert list(table(pymediate.test_tmint(result), "frame").index) == ["Difference of ACME"]
+    strength = evalue(result)
+    cell = table(strength, "frame").loc["ACME: E-value"].item()
+    assert cell == f"{strength.tidy()['evalue'][2]:.3f}"
+
+
 def test_tables_keep_names_as_text():
     name = "a_b|<i>$5 & 10%"
     data = DATA.rename(columns={"mp": name}).assign(**{name: DATA.w})
@@ -295,6 +335,8 @@ def test_tables_keep_names_as_text():
             "risk ratios",
         ),
         (lambda: mediate(M, Y, treat="t", method="delta", boot=True), "contradicts"),
+        (lambda: effect_curve(plug_in(M, Y), "x").plot(effects=["acme", "direct"]), "among"),
+        (lambda: table({1: plug_in(M, Y), "1": plug_in(M, Y)}), "same heading"),
         (lambda: table([M]), "list or dict"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -117,9 +117,17 @@ def _at_values(
             raise ArgumentError(
                 f"A formula is undefined at {setting}. Pass a value within the data."
             )
-    means = as_scenarios(rerun.means([problem, problem.holding(columns)]), 2)
+    natural = replace(problem, scenarios=problem.scenarios[:4])
+    means = as_scenarios(rerun.means([natural, natural.holding(columns)]), 2)
     estimates = rerun.estimates(means, contrasts)
     rows = pd.DataFrame({"effect": [label.effect for label in contrasts.labels]})
+    at = rows["effect"].tolist().index("total")
+    low, high, null = estimates.conf_low[:, at], estimates.conf_high[:, at], contrasts.null[at]
+    if ((low <= null) & (null <= high)).any():
+        notes.append(
+            "Proportions of a total effect are unstable where its interval includes "
+            f"{'one' if null else 'zero'}, as here."
+        )
     table = rerun.table(kind, title, estimates, rows, {"Mediator Set To": setting}, notes)
     if contrasts.scale == rerun.result.scale:
         return table

@@ -43,39 +43,26 @@ def effect_curve(
     column = Variable(
         find_name("variable", variable, names, "the treatment or a covariate"), designs
     )
-    values = [column.read_value("values", value) for value in _grid(column, values)]
-    is_treatment = column.name == setup.treat
-    setups = [
-        setup.treating(value)
-        if is_treatment
-        else setup.holding(result.covariates | {column.name: value})
-        for value in values
-    ]
-    means = rerun.means([own.problem for own in setups])
-    rows = label_rows(setup.effects, result.categories)
-    rows = pd.concat(
-        [rows.assign(value=[value] * len(rows)) for value in values], ignore_index=True
+    values = list(dict.fromkeys(column.read_value("values", v) for v in _grid(column, values)))
+    if column.name == setup.treat:
+        setups = [setup.treating(value) for value in values]
+        facts = {"Contrast": f"{column.name} = each value vs {result.control_value}"}
+    else:
+        setups = [setup.holding(result.covariates | {column.name: value}) for value in values]
+        held = result.covariates | {column.name: "each value"}
+        facts = {"Held Fixed": ", ".join(f"{name} = {value}" for name, value in held.items())}
+    estimates = rerun.estimates(rerun.means([own.problem for own in setups]), setup.effects)
+    labels = label_rows(setup.effects, result.categories)
+    return rerun.table(
+        EffectCurve,
+        f"Mediation Effects by {column.name}",
+        estimates,
+        pd.concat([labels.assign(value=value) for value in values], ignore_index=True),
+        facts,
+        column.range_note(values),
+        variable=column.name,
+        _is_continuous=not column.is_discrete and len(values) > 1,
     )
-    facts = (
-        {"Contrast": f"{column.name} = each value vs {result.control_value}"}
-        if is_treatment
-        else {}
-    )
-    facts |= (
-        {}
-        if is_treatment
-        else {
-            "Held Fixed": ", ".join(
-                [
-                    f"{column.name} = each value",
-                    *(f"{k} = {v}" for k, v in result.covariates.items() if k != column.name),
-                ]
-            )
-        }
-    )
-    estimates, title = rerun.estimates(means, setup.effects), f"Mediation Effects by {column.name}"
-    notes = column.range_note(values)
-    return rerun.table(EffectCurve, title, estimates, rows, facts, notes, variable=column.name)
 
 
 def _grid(column: Variable, values: Any) -> list[Any]:

@@ -64,11 +64,14 @@ class Dependence:
 
 
 def read_dependence(
-    problem: Problem, sample: Sample, *, correlated: bool
+    problem: Problem, sample: Sample, n_confounders: int, *, correlated: bool
 ) -> tuple[Problem, Dependence]:
     """Estimate the correlations, and add them to the problem's parameters if they matter."""
     size, matters = len(problem.mediators), correlated and not problem.is_sum
     is_free = ~_descends(problem)
+    # The mediators are drawn apart from a confounder that none of them follows.
+    is_apart = is_free[:n_confounders, n_confounders:].all(axis=1)
+    is_free[np.flatnonzero(is_apart), n_confounders:] = False
     if not is_free[np.triu_indices(size, 1)].any():
         return replace(problem, correlations=Correlations(size)), Dependence(np.eye(size))
     among = [k for k, mediator in enumerate(problem.mediators) if _has_scores(mediator, matters)]

@@ -5,7 +5,7 @@ import pandas as pd
 
 from pymediate.analyses.follow_up import read_result
 from pymediate.arrays import Array
-from pymediate.errors import ArgumentError
+from pymediate.errors import ArgumentError, EstimationError
 from pymediate.results.evalues import EValues
 from pymediate.results.mediation import MediationResult
 
@@ -55,7 +55,13 @@ def _as_risk_ratios(result: MediationResult) -> tuple[pd.DataFrame, tuple[str, .
             "evalue needs risk ratios, which hazard differences do not give. Use a Cox or survreg "
             'outcome with quantity="survival".'
         )
-    return result._on_scale("ratio").tidy(), ()
+    try:
+        return result._on_scale("ratio").tidy(), ()
+    except EstimationError as error:
+        raise ArgumentError(
+            f"evalue needs risk ratios, and the means of {result.outcome} do not stay above zero. "
+            "Fit model_y with a link that keeps them there."
+        ) from error
 
 
 def _strength(ratio: Array) -> Array:

@@ -181,7 +181,7 @@ def set_up(
         for j in problem.readers(k)[:-1]:
             mediator_scale(name, fits_m[k].formula, rows_m[k], model, models[j])
     effects = _effects(problem, treat, scale, read_unit(outcome, peryr), n_confounders > 0)
-    problem, dependence = read_dependence(problem, sample, correlated=correlated)
+    problem, dependence = read_dependence(problem, sample, n_confounders, correlated=correlated)
     scenarios = effects.scenarios
     if n_confounders:
         # The mediators read confounders of their own arm, and the outcome those of its arm.
@@ -205,7 +205,11 @@ def _is_additive(problem: Problem, treat: str) -> bool:
     names = problem.names
     readers = [model for model in problem.models if not model.design.data.keys().isdisjoint(names)]
     factors = (f for model in readers for name in names for f in model.design.factors_of(name))
-    if problem.is_chain and not all(factor.is_bare for factor in factors):
+    # A later mediator bends the effect of an earlier one by its terms, or by its response's scale.
+    if problem.is_chain and not (
+        all(factor.is_bare for factor in factors)
+        and all(scale.is_affine for _, model, scale in problem.mediators if model in readers)
+    ):
         return False
     return all(
         isinstance(m.link, Identity) and not m.design.joins([treat, *names]) for m in readers

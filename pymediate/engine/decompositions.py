@@ -1,6 +1,6 @@
 """Effects that compare the natural means with those at a fixed value of the mediator.
 
-The scenarios are a problem's own, and then the same again with the mediator fixed.
+The scenarios are the four natural ones, and then the same again with the mediator fixed.
 """
 
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ def _labels(*names: str) -> tuple[Label, ...]:
 def _means(means: Array) -> tuple[Array, Array]:
     """Return the four natural means, and each arm's mean with the mediator fixed."""
     natural, fixed = np.split(np.moveaxis(means, -1, 0), 2)
-    return natural[:4], fixed[[0, 3]]
+    return natural, fixed[[0, 3]]
 
 
 def _share(part: Array, total: Array) -> Array:
@@ -71,5 +71,13 @@ class FourWay(Contrasts):
         cde, mediated = (direct, pie) if self.is_additive else (fixed[1] - fixed[0], y11 - y10)
         parts = np.array([cde, direct - cde, mediated - pie, pie])
         parts *= 1 / y00 if self.scale == EXCESS else self.unit
-        total, sums = parts.sum(axis=0), [parts[at].sum(axis=0) for at in _SUMS.values()]
-        return np.stack([*parts, total, *_share(np.array([*parts, *sums]), total)], axis=-1)
+        return _with_shares(parts)
+
+    def centers(self, draws: Array) -> Array:
+        """The shares are those of the parts' means, since their own medians would not add up."""
+        return _with_shares(np.moveaxis(draws[..., : len(_PARTS)].mean(axis=0), -1, 0))
+
+
+def _with_shares(parts: Array) -> Array:
+    total, sums = parts.sum(axis=0), [parts[at].sum(axis=0) for at in _SUMS.values()]
+    return np.stack([*parts, total, *_share(np.array([*parts, *sums]), total)], axis=-1)

@@ -148,16 +148,27 @@ class Problem:
         return found
 
     def holding(self, values: Changes) -> "Problem":
-        """Return the problem in which some mediators keep the one value of a column."""
-        mediators = tuple(
-            Mediator(
-                mediator.name, Constant(mediator.model), Listed(values[mediator.name].repeat(2))
-            )
-            if mediator.name in values
-            else mediator
-            for mediator in self.mediators
+        """Return the problem in which some mediators each keep the one value of a column.
+
+        They become fixed covariates, and any mediator that only they read goes with them.
+        """
+        kept = [len(self.mediators)]
+        for k in reversed(range(len(self.mediators))):
+            if self.names[k] not in values and set(self.readers(k)) & set(kept):
+                kept.insert(0, k)
+        mediators, places = tuple(self.mediators[k] for k in kept[:-1]), kept[:-1] or [0]
+        if not mediators:
+            name, model, _ = self.mediators[0]
+            mediators = (Mediator(name, Constant(model), Listed(values[name].repeat(2))),)
+        return Problem(
+            mediators,
+            self.outcome,
+            tuple({**arm, **values} for arm in self.arms),
+            tuple(Scenario(t, tuple(arms[k] for k in places)) for t, arms in self.scenarios),
+            self.mass,
+            replace(self.correlations, kept=tuple(places)),
+            placed=(self.params, [self.starts[k] for k in (*places, -1)]),
         )
-        return replace(self, mediators=mediators)
 
     def with_copies(self, count: int) -> "Problem":
         """Repeat the first mediators at the end, so that the outcome reads independent copies."""

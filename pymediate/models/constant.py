@@ -14,13 +14,18 @@ class _Never(Link):
 
 
 class Constant(Model):
-    """A binary model whose response is always zero. It keeps its model's parameters."""
+    """A binary model whose response is always zero. It keeps its model's rows and groups."""
 
     link, law = _Never(), Finite(support="binary")
 
     def __init__(self, model: Model) -> None:
         self.design, self.params = model.design, model.params
         self.observed = self.offset = np.zeros(len(model.observed))
+        self._groups = model.groups
+
+    @property
+    def groups(self) -> Array | None:
+        return self._groups
 
     def layout(self) -> tuple[Array, Array]:
         return np.arange(self.design.matrix.shape[1]), np.empty(0, dtype=int)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from pymediate.arrays import Array
 from pymediate.engine.effects import Contrasts
-from pymediate.errors import ArgumentError
+from pymediate.errors import ArgumentError, listing
 from pymediate.results.estimates import NUMBERS, Estimates
 from pymediate.results.names import row_names
 from pymediate.results.plot import plot_effects
@@ -78,7 +79,7 @@ class EffectTable:
     @property
     def _axis_label(self) -> str:
         units = self._facts["Units"]
-        return textwrap.fill(f"{units[0].upper()}{units[1:]} ({100 * self.conf_level:g}% CI)", 50)
+        return textwrap.fill(f"{units[0].upper()}{units[1:]} ({100 * self.conf_level:g}% CI)", 40)
 
     def _table(self) -> pd.DataFrame:
         return self._rows.assign(**{n: getattr(self._estimates, n).flatten() for n in NUMBERS})
@@ -108,6 +109,7 @@ class EffectCurve(EffectTable):
     """Every effect of `mediate` at each `value` of a `variable`."""
 
     variable: str
+    _is_continuous: bool
 
     def plot(
         self, ax: "Axes | None" = None, *, effects: Any = ("acme", "ade"), arm: str = "average"
@@ -115,18 +117,21 @@ class EffectCurve(EffectTable):
         """Plot some effects of one arm against the variable, with pointwise intervals."""
         import matplotlib.pyplot as plt
 
-        ax = plt.subplots(figsize=(6, 4), layout="constrained")[1] if ax is None else ax
-        table, wanted = self._table(), np.atleast_1d(effects)
-        table = table[
-            table["effect"].isin(wanted) & ((table["arm"] == arm) | (table["effect"] == "total"))
-        ]
-        if table.empty:
-            raise ArgumentError(f"There is no effect {effects!r} in the arm {arm!r}. See tidy().")
+        table, wanted, is_numeric = self._table(), np.atleast_1d(effects), self._is_continuous
+        is_in_arm = (table["arm"] == arm) | (table["effect"] == "total")
+        table = table[table["effect"].isin(wanted) & is_in_arm]
+        if table.empty or not set(wanted) <= set(table["effect"]):
+            raise ArgumentError(
+                f"effects must be among {listing(self._rows['effect'].unique())}, and arm one of "
+                f"{listing(self._rows['arm'].unique())}; got {effects!r} and {arm!r}."
+            )
         places, labels = pd.factorize(table["value"])
-        is_numeric = pd.api.types.is_numeric_dtype(labels) and labels.dtype != bool
         table = table.assign(x=table["value"] if is_numeric else places)
-        lines = table.groupby(row_names(table.drop(columns=["value", "arm"])), sort=False)
-        ax.axhline(float(self.scale != "difference"), color="0.6", linestyle="--", linewidth=0.8)
+        lines = table.groupby(_line_names(table), sort=False)
+        are_shares = set(wanted) == {"prop_mediated"}
+        ax = plt.subplots(figsize=(6, 4), layout="constrained")[1] if ax is None else ax
+        null = 0 if are_shares else self._contrasts.null[0]
+        ax.axhline(null, color="0.6", linestyle="--", linewidth=0.8)
         for k, (name, rows) in enumerate(lines):
             rows = rows.sort_values("x")
             x = rows["x"] if is_numeric else rows["x"] + 0.3 * ((k + 0.5) / len(lines) - 0.5)
@@ -139,13 +144,22 @@ class EffectCurve(EffectTable):
                 ax.vlines(x, rows["conf_low"], rows["conf_high"], f"C{k}")
         if not is_numeric:
             ax.set_xticks(range(len(labels)), list(map(str, labels)))
-        ax.set(xlabel=self.variable, ylabel=self._axis_label)
+        ax.set(
+            xlabel=self.variable, ylabel="Proportion mediated" if are_shares else self._axis_label
+        )
         ax.spines[["top", "right"]].set_visible(False)
-        texts = [ax.xaxis.label, ax.yaxis.label, *ax.legend(frameon=False).get_texts()]
+        legend = ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
+        texts = [ax.xaxis.label, ax.yaxis.label, *legend.get_texts()]
         plt.setp(texts + ax.get_xticklabels() * (not is_numeric), parse_math=False, usetex=False)
         return ax
 
     def _shown(self) -> pd.DataFrame:
         table = self._table()
         is_main = table["effect"].isin(["acme", "ade", "total"]) & (table["arm"] == "average")
-        return table[is_main].drop(columns="arm").sort_values("effect", kind="stable")
+        table = table[is_main]
+        lines = pd.factorize(_line_names(table))[0]
+        return table.iloc[np.argsort(lines, kind="stable")]
+
+
+def _line_names(table: pd.DataFrame) -> Array:
+    return np.array(row_names(table.drop(columns=["value", "arm"])))

@@ -139,6 +139,9 @@ def label_rows(effects: Effects, categories: Sequence[Any] | None) -> pd.DataFra
         table["part" if effects.are_parts else "mediator"] = [
             JOINT if label.path is None else label.path for label in labels
         ]
+    if effects.kind == "chain":
+        earlier = {path: " or ".join(effects.paths[:k]) for k, path in enumerate(effects.paths)}
+        table["not_through"] = [earlier.get(path, "") for path in table["mediator"]]
     if categories is not None:
         table["category"] = [category for category in categories for _ in effects.labels]
     return table

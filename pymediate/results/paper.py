@@ -7,11 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from pymediate.engine.effects import JOINT
 from pymediate.errors import ArgumentError, suggestion
+from pymediate.results.comparisons import Comparison
 from pymediate.results.names import row_names
 
 _FORMATS = ("markdown", "html", "latex", "frame")
 _LIMITS = ["estimate", "conf_low", "conf_high"]
+_PATHS = ("mediator", "part")
+_BESIDE = (("evalue", "E-value"), ("evalue_ci", "E-value of CI"))
 
 
 def table(results: Any, format: str = "markdown", *, digits: int = 3, by_arm: bool = False) -> Any:
@@ -47,6 +51,7 @@ def table(results: Any, format: str = "markdown", *, digits: int = 3, by_arm: bo
     frame = pd.concat(columns, axis=1).fillna("")
     if kind == "frame":
         return frame
+    frame = frame.rename(index=_in_one_line, columns=_in_one_line)
     if kind == "html":
         return frame.to_html()
     if kind == "latex":
@@ -69,23 +74,38 @@ def _headed(results: Any) -> dict[str, Any]:
         and all(hasattr(r, "tidy") for r in results.values())
     ):
         raise ArgumentError("results must be a result of this package, or a list or dict of them.")
-    return {str(heading): one for heading, one in results.items()}
+    headed = {str(heading): one for heading, one in results.items()}
+    if len(headed) < len(results):
+        raise ArgumentError("Two results have the same heading. Give each a name of its own.")
+    return headed
 
 
 def _cells(result: Any, digits: int, by_arm: bool) -> "pd.Series[str]":
     rows = result.tidy()
     if "arm" in rows and not by_arm and (rows["arm"] == "average").any():
         rows = rows[rows["arm"] == "average"]
+    # The joint effects share their rows with those of a single mediator.
+    rows = rows.assign(**{c: rows[c].mask(rows[c] == JOINT) for c in _PATHS if c in rows})
     if not set(_LIMITS) <= set(rows) or len(set(names := row_names(rows))) < len(rows):
         raise ArgumentError(
             f"A {type(result).__name__} is not a list of effects with intervals. Use its tidy()."
         )
+    if isinstance(result, Comparison):
+        names = [f"{'Ratio' if result.null_value else 'Difference'} of {name}" for name in names]
     text = "{:z.{d}f} [{:z.{d}f}, {:z.{d}f}]"
-    return pd.Series([text.format(*values, d=digits) for values in rows[_LIMITS].to_numpy()], names)
+    cells = {}
+    for name, (_, row) in zip(names, rows.iterrows(), strict=True):
+        cells[name] = text.format(*row[_LIMITS], d=digits)
+        cells |= {f"{name}: {words}": f"{row[c]:.{digits}f}" for c, words in _BESIDE if c in row}
+    return pd.Series(cells)
+
+
+def _in_one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _as_markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|$&~^@])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*_\[\]<>|$&~^@])", r"\\\1", text)
 
 
 def _spell_out(latex: str) -> str:

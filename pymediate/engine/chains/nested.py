@@ -136,7 +136,7 @@ def _ladder(problem: Problem) -> tuple[int, ...]:
     is_large = copies(_TYPICAL_NODES) * len(problem.mass) > _MOST_ROWS
     if is_large or copies(2 * _TYPICAL_NODES) > _MOST_COPIES:
         raise ModelError(
-            f"The chain {listing(problem.names)} is too long to integrate over"
+            f"The chain {listing(dict.fromkeys(problem.names))} is too long to integrate over"
             f"{' on so many rows' * is_large}. Use linear models with straight lines in the "
             "mediators, which have no limit, or take the mediators as parallel for their joint "
             "effect, by leaving them out of each other's models."
