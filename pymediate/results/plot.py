@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from pymediate.results.names import EFFECT_NAMES
+from pymediate.results.names import EFFECT_NAMES, name_routes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,6 +19,7 @@ def split_lines(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     keys = [
         key for key in ("mediator", "part", "category") if key in rows and rows[key].nunique() > 1
     ]
+    rows = name_routes(rows)
     for values, part in rows.groupby(keys, sort=False) if keys else [((), rows)]:
         yield "".join(f": {value}" for value in values), part
 
