@@ -43,8 +43,9 @@ def from_the_prior(prior, size, n, p, q, is_binary, rng):
     x = rng.normal(size=(size, n, p)) + z[..., 1:]
     errors = rng.normal(size=(size, n, q)) @ np.linalg.cholesky(covariance).swapaxes(1, 2)
     m = z @ rng.normal(size=(size, 2, q)) + x @ to_m.swapaxes(1, 2) + errors
-    free = rng.normal(0, prior.probit_variance**0.5, (size, 2))
     design = np.concatenate([z, x, m], axis=2)
+    share = n**0.5 * np.linalg.qr(z).Q @ rng.normal(0, prior.probit_variance**0.5, (size, 2, 1))
+    free = (np.linalg.pinv(z) @ (share - design[..., 2:] @ to_y[..., None]))[..., 0]
     y = design @ np.hstack([free, to_y])[..., None] + rng.normal(0, sigma, (1, n, size)).T
     truth = to_m, covariance, np.hstack([free, to_y]) if is_binary else to_y, sigma**2
     return np.concatenate([design, y], axis=2), [part[:, None] for part in truth]
@@ -215,6 +216,33 @@ def test_probability_effects_follow_their_definition(seed, size):
         np.testing.assert_allclose(
             ours[:, j].T, [end - both, *each, both - base, end - base], atol=1e-9
         )
+
+
+@pytest.mark.parametrize("prior", ["laplace", "flat"])
+def test_a_binary_outcome_is_adjusted_for_correlated_covariates(prior):
+    rng = np.random.default_rng(0)
+    t, *errors = rng.uniform(-10, 10, 600), *rng.normal(size=(3, 600))
+    confounder = t**2 / 30 - 1
+    x = confounder + errors[0]
+    m = 0.5 * x + errors[1]
+    frame = pd.DataFrame({"t": t, "year": t + 2010, "x1": x, "m1": m})
+    frame["y"] = 1 * (confounder + 0.4 * m > errors[2])
+    roles = ROLES | {"exposures": "x1", "mediators": "m1", "prior": prior, "draws": 300}
+    fit = mediate_regts(frame, **roles | {"adjust": "year + I(year**2) + I(year**3)"})
+    centred = mediate_regts(frame, **roles | {"adjust": "t + I(t**2) + I(t**3)"})
+    np.testing.assert_allclose(fit.tidy()["estimate"], centred.tidy()["estimate"], atol=0.003)
+    np.testing.assert_allclose(fit.predict(frame[:5]), centred.predict(frame[:5]), atol=0.02)
+    theirs = smf.probit("y ~ t + I(t**2) + I(t**3) + x1 + m1", frame).fit(disp=0)
+    for ours, name in [("alpha", "x1"), ("beta", "m1")]:
+        assert abs(fit.posterior[ours].mean() - theirs.params[name]) < 0.6 * theirs.bse[name]
+
+
+def test_a_flat_probit_does_not_shrink_a_mediator_that_tracks_its_baseline():
+    z, x, change, error = np.random.default_rng(0).normal(size=(4, 500))
+    frame = pd.DataFrame({"z1": z, "x1": x, "m1": 300 * z + change, "y": 1 * (change > error)})
+    roles = ROLES | {"exposures": "x1", "mediators": "m1", "prior": "flat", "draws": 300}
+    theirs = smf.probit("y ~ z1 + x1 + m1", frame).fit(disp=0).params["m1"]
+    assert mediate_regts(frame, **roles).posterior["beta"].mean() == pytest.approx(theirs, abs=0.04)
 
 
 def test_a_binary_outcome_recovers_simulated_counterfactuals():

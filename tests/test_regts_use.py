@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.colors import to_hex
 
 from pymediate import MediationError, mediate_regts
 from pymediate.inference import blocks
@@ -227,6 +228,20 @@ def test_names_stay_text_in_html_and_plots():
     plt.close("all")
     with pytest.raises(MediationError, match="Did you mean 'total'"):
         fit.plot("totl")
+
+
+def test_plots_show_what_is_asked_for_and_tell_it_apart():
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(120, 12))).add_prefix("m")
+    fit = run(DATA.join(noise), mediators=list(noise), draws=120)
+    lines = fit.plot("indirect").get_legend().legend_handles
+    assert len({(to_hex(line.get_color()), line.get_marker()) for line in lines}) == 12
+    texts = fit.plot(["direct", "indirect"], mediator="m3").get_legend().get_texts()
+    assert [text.get_text() for text in texts] == ["Direct", "Indirect through m3"]
+    table = fit.tidy().assign(r_hat=1.005, ess=1000.0)
+    table.loc[2, ["r_hat", "ess"]] = 1.001, 50
+    traces = dataclasses.replace(fit, _table=table).plot_trace()
+    assert traces[0].get_title("left").startswith("s: Direct")
+    plt.close("all")
 
 
 def test_the_vignette_finds_less_error_and_fewer_false_positives(tmp_path, monkeypatch):

@@ -39,7 +39,12 @@ regts_code <- function(is_full, is_binary, is_mixture) {
   outcome <- if (is_binary) {
     "t0 <- 1
     for (i in 1:n) { y[i] ~ dbern(phi(eta[i])) }
-    for (h in 1:r) { xi[h] ~ dnorm(0, 0.01) }"
+    for (h in 1:r) {
+      # The prior is on the covariates' whole share of eta. They are orthogonal here.
+      shared[h] <- inprod(z[, h], x %*% alpha + m %*% beta) / inprod(z[, h], z[, h])
+      whole[h] ~ dnorm(0, 0.01 * mean(z[, h]^2))
+      xi[h] <- whole[h] - shared[h]
+    }"
   } else {
     "t0 ~ dgamma(1e-4, 1e-4)
     for (i in 1:n) { y[i] ~ dnorm(eta[i], t0) }

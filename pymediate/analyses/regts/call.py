@@ -64,7 +64,7 @@ def mediate_regts(
     precision_prior
         The same for the inverse of each error variance, after scaling.
     probit_variance
-        The prior variance of a probit's intercept and other coefficients that are not shrunk.
+        The prior variance of a probit's coefficients that are not shrunk, on orthogonal columns.
     present
         For columns with two categories, the one that counts as 1, as in `{"sex": "F"}`.
     conf_level

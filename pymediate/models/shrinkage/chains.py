@@ -58,7 +58,7 @@ class Chains:
         root, df = problem.root[:, r:, r:], problem.n - r
         self._rng, self._split = rng, p * q
         self._shrinkage = None if prior.is_flat else Shrinkage(prior, p, q, count)
-        self._flat_weights = np.full((count, p * q + p + q), 1 / prior.probit_variance)
+        self._flat_weights = np.zeros((count, p * q + p + q))
         single = Flat if prior.is_flat else Independent
         several = Correlated if prior.is_correlated and q > 1 and not prior.is_flat else single
         self._mediators = several(root[:, :-1, :-1], p, df, prior)

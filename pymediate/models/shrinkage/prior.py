@@ -18,7 +18,7 @@ class Prior:
     precision
         For the inverse of each error variance.
     probit_variance
-        Of the normal prior on the coefficients of a probit outcome that are not shrunk.
+        Of the normal prior on each direction of a probit's linear predictor that is not shrunk.
     """
 
     is_flat: bool = False

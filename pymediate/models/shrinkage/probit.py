@@ -22,13 +22,20 @@ def _signed(columns: Array) -> Array:
 
 
 class Probit(Equations):
-    """The outcome's regression. Its first `free` columns are not shrunk."""
+    """The outcome's regression. Its first `free` columns are not shrunk.
+
+    They span a part of the linear predictor, whose coordinates in an orthogonal basis of mean
+    square one are independent normals. A prior on the coefficients themselves would shrink those of
+    correlated covariates, such as a year and its square, and so leave confounding in.
+    """
 
     def __init__(self, columns: Array, root: Array, free: int, prior: Prior) -> None:
         self._design = _signed(columns)
         self._root = root[:, :-1, :-1].copy()
-        self._gram = self._root.mT @ self._root
-        self._free, self._free_weight = free, 1 / prior.probit_variance
+        # That prior's precision is a multiple of the product of these rows of the root.
+        rows, n = slice(None if prior.is_flat else free), columns.shape[1]
+        self._root[:, rows] *= np.sqrt(1 + 1 / (n * prior.probit_variance))
+        self._gram, self._free = self._root.mT @ self._root, free
 
     def sizes(self) -> Array:
         return np.abs(self.coefficients[:, 0, self._free :])
@@ -45,7 +52,7 @@ class Probit(Equations):
         margins = self.coefficients @ self._design.mT
         latent = margins - special.ndtri_exp(special.log_ndtr(margins) - exponentials)
         products = latent @ self._design
-        precisions = np.full((chains, width), self._free_weight)
+        precisions = np.zeros((chains, width))
         precisions[:, self._free :] = weights
         grams = np.empty((chains, width, width))
         grams[:] = self._gram

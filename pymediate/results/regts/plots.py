@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_IN_FOREST, MOST_TRACES = 60, 4
-_MARKERS = "osD^v"
+# Seven markers and ten colours give each of 70 kinds its own pair.
+_MARKERS = "osD^v<>"
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 

@@ -163,7 +163,8 @@ class RegtsResult:
         self, effect: Any = None, *, exposure: Any = None, mediator: Any = None, ax: Any = None
     ) -> Array:
         """Draw the chains of the four effects that mixed worst, of those named. Returns Axes."""
-        rows = self._select(effect, exposure, mediator).nlargest(plots.MOST_TRACES, "r_hat")
+        rows = self._select(effect, exposure, mediator)
+        rows = rows.loc[tables.shortfall(rows).nlargest(plots.MOST_TRACES).index]
         return plots.plot_traces(rows, self._effects[rows.index], ax)
 
     def _select(self, effect: Any, exposure: Any, mediator: Any) -> pd.DataFrame:
@@ -174,7 +175,9 @@ class RegtsResult:
                 if name not in known:
                     raise ArgumentError(f"There is no {key} {name!r}. {suggestion(name, known)}")
             if given is not None:
-                rows = rows[rows[key].isin(as_names(given))]
+                # Effects that are named beside the indirect ones have no mediator to match.
+                is_beside = rows[key].isna() & ("indirect" in as_names(effect))
+                rows = rows[rows[key].isin(as_names(given)) | is_beside]
         if rows.empty:
             raise ArgumentError('No effect matches. A mediator goes with effect="indirect".')
         return rows

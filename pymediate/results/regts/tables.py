@@ -40,9 +40,15 @@ def headings(table: pd.DataFrame) -> "pd.Series[str]":
     return pd.Series(names, index=table.index)
 
 
+def shortfall(table: pd.DataFrame) -> "pd.Series[float]":
+    """Return the worse of each effect's two diagnostics, scaled so that its limit is one."""
+    ratios = [(table["r_hat"] - 1) / (HIGHEST_R_HAT - 1), LOWEST_ESS / table["ess"]]
+    return pd.concat(ratios, axis=1).max(axis=1, skipna=False)
+
+
 def unmixed(table: pd.DataFrame) -> "pd.Series[bool]":
     """Mark the effects whose chains disagree, or hold too little information."""
-    return ~((table["r_hat"] <= HIGHEST_R_HAT) & (table["ess"] >= LOWEST_ESS))
+    return ~(shortfall(table) <= 1)
 
 
 def summarize_effects(
