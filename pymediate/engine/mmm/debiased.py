@@ -18,11 +18,19 @@ from pymediate.engine.mmm.study import Study
 from pymediate.engine.mmm.work import run_blocks
 from pymediate.errors import EstimationError
 from pymediate.inference.blocks import Runner
-from pymediate.models.penalized.debiasing import Errors, Variance, debiasing_weights, design_effect
+from pymediate.models.penalized.debiasing import (
+    Errors,
+    Variance,
+    balanced,
+    debiasing_weights,
+    design_effect,
+)
 from pymediate.models.penalized.selection import Span
 from pymediate.models.penalized.stage import Adjustment, Stage
 
 FEWEST_ROWS = 30
+# The share of a deviation that rounding, or single precision, leaves of a redundant mediator.
+_ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,13 @@ def debias(study: Study, is_unpenalized: bool, robust: bool, runner: Runner) -> 
         of_m = debiasing_weights(both, own_m, q + reached, selected)
         through = np.nan_to_num(of_m) @ links.T
         through[:, links[:, np.isnan(of_m[0])].any(axis=1)] = np.nan
+        for j in [] if is_small else np.flatnonzero(links.any(axis=1) & ~np.isnan(through[0])):
+            wanted = np.zeros(both.shape[1])
+            wanted[q + reached] = links[j]
+            # The exposure comes first: its direct effect must not pass for an indirect one.
+            through[:, j] = balanced(
+                both, through[:, j], wanted, selected, exposures[j], threshold, dof // 2
+            )
         estimate = carried @ of_x + y @ through - links @ beta[reached]
         total = variance(of_x, causes, carried) + variance(through, selected, y)
         # Both stages can miss a path whose two links lie just under the threshold. Its size
@@ -95,5 +110,5 @@ def _without_redundant_mediators(stage: Stage, q: int, dof: int) -> Array:
     used = np.flatnonzero(stage.is_used)
     mediators = used[used >= q]
     if len(mediators) < dof:
-        mediators = np.sort(Span.of(stage.x, mediators).columns)
+        mediators = np.sort(Span.of(stage.x, mediators, _ROUNDING).columns)
     return np.concatenate([used[used < q], mediators])

@@ -28,21 +28,51 @@ def debiasing_weights(x: Array, own_parts: Array, targets: Array, span: Span) ->
     return weights / np.where(np.abs(information) > _NO_INFORMATION * len(x), information, np.nan)
 
 
+def balanced(
+    x: Array, weights: Array, wanted: Array, span: Span, first: int, threshold: float, most: int
+) -> Array:
+    """Return `weights` changed so that their products with the columns of `x` are near `wanted`.
+
+    A gap, times a coefficient that selection missed, is a bias. Each coefficient's weights leave
+    small gaps, but those add up in a sum of many coefficients. The columns of `span` have no gap.
+    This closes that of column `first`, and then the widest while it stands `threshold` standard
+    errors out, until `most` columns are held.
+    """
+    basis, column = span.basis, first
+    for _ in range(max(most - len(span.columns), 1)):
+        own = x[:, column] - basis @ (basis.T @ x[:, column])
+        if own @ own > _NO_INFORMATION * len(x):
+            weights = weights + own * (wanted[column] - weights @ x[:, column]) / (own @ own)
+            basis = np.column_stack([basis, own / np.linalg.norm(own)])
+        elif column != first:
+            break
+        gaps = np.abs(wanted - weights @ x)
+        column = int(gaps.argmax())
+        if gaps[column] <= threshold * np.linalg.norm(weights):
+            break
+    return weights
+
+
 def design_effect(x: Array, y: Array, groups: Array) -> float:
     """Return Moulton's factor: how much groups raise the variance of a typical coefficient.
 
     The predictors are regressed on each other too, so their own likeness is a floor for `y`'s.
     """
-    by_group, others = _membership(groups), np.bincount(groups)[groups].mean() - 1
-    if others == 0:
-        return 1.0
+    of_x = _likeness(x, groups)
+    return 1 + _companions(groups) * of_x * max(of_x, _likeness(y, groups))
 
-    def likeness(columns: Array) -> float:
-        total = (columns**2).sum()
-        excess = ((by_group @ columns) ** 2).sum() / total - 1 if total else 0
-        return float(np.clip(excess / others, 0, 1))
 
-    return 1 + others * likeness(x) * max(likeness(x), likeness(y))
+def _companions(groups: Array) -> float:
+    return float(np.bincount(groups)[groups].mean() - 1)
+
+
+def _likeness(columns: Array, groups: Array) -> float:
+    """Return the correlation between two rows of a group, for centred columns."""
+    total, others = (columns**2).sum(), _companions(groups)
+    if not (total and others):
+        return 0.0
+    excess = ((_membership(groups) @ columns) ** 2).sum() / total - 1
+    return float(np.clip(excess / others, 0, 1))
 
 
 def _membership(groups: Array) -> "sparse.csr_array":
@@ -85,13 +115,17 @@ class Errors:
         """Return the sandwich variance (HC2, or CR2), for errors independent between groups.
 
         Its degrees of freedom count the groups that carry the weight, such as the few
-        carriers of a rare variant.
+        carriers of a rare variant. Their residuals can all be near zero by chance, so it is
+        at least the variance for errors that are alike in all groups.
         """
         by_group = _membership(groups)
         errors = self._restored(by_group)
         sums, mass = by_group @ (weights * errors[:, None]), by_group @ weights**2
         count = np.nan_to_num(mass.sum(axis=0) ** 2 / (mass**2).sum(axis=0), nan=np.inf)
-        return Variance((sums**2).sum(axis=0), np.clip(count - 1, 1, self.dof))
+        shared = _likeness(self.residuals, groups)
+        pooled = (1 - shared) * self.classical(weights).value
+        pooled += shared * self.classical(by_group @ weights).value
+        return Variance(np.maximum((sums**2).sum(axis=0), pooled), np.clip(count - 1, 1, self.dof))
 
     def _restored(self, by_group: "sparse.csr_array") -> Array:
         """Undo how the fit shrinks each group's residuals (Bell and McCaffrey 2002)."""
