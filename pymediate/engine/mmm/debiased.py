@@ -61,12 +61,19 @@ def debias(study: Study, is_unpenalized: bool, robust: bool, runner: Runner) -> 
     threshold = np.sqrt(2 * np.log(max(len(used), n)) * design_effect(both, stage.y, study.groups))
     first = Regressions(x, threshold, dof, is_small, runner)
     second = Regressions(both, threshold, dof, is_small, runner)
-    alpha, _ = first.fit(m, "Selecting exposures")
+    alpha, noise = first.fit(m, "Selecting exposures")
     slopes, residuals = second.fit(stage.y, "Selecting mediators")
     exposures = used[used < q]
     reached = np.flatnonzero(alpha.any(axis=0) & both[:, q:].any(axis=0))
     own_x = first.own_parts(exposures, "Debiasing exposures")
-    own_m = second.own_parts(q + reached, "Debiasing mediators")
+    if is_small:
+        own_m = second.own_parts(q + reached, "Debiasing mediators")
+    else:
+        # Among the mediators themselves, a lasso would take many as proxies of an exposure.
+        left = np.where(both[:, q:].any(axis=0), noise.std(axis=0), 0)
+        noise = noise / np.where(left > _ROUNDING, left, np.inf)
+        among = Regressions(noise, threshold, dof, is_small, runner)
+        own_m = among.own_parts(reached, "Debiasing mediators")
     links, free = alpha[np.ix_(exposures, reached)], adjustment.basis()
 
     def variance(weights: Array, span: Span, y: Array) -> Variance:
