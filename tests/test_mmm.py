@@ -127,11 +127,13 @@ def test_no_penalty_is_least_squares_and_mediate():
     )
 
     robust = [model.get_robustcov_results("HC2").cov_params() for model in (carried, outcome)]
-    variance = robust[0][1, 1] + a @ robust[1][3:6, 3:6] @ a
+    variance = max(robust[0][1, 1], carried.bse["x0"] ** 2) + max(
+        a @ robust[1][3:6, 3:6] @ a, a @ outcome.cov_params().loc[b.index, b.index] @ a
+    )
     assert fit.tidy()["std_error"][1] == pytest.approx(variance**0.5)
 
 
-def test_clustered_errors_are_bell_and_mccaffreys():
+def test_clustered_errors_are_bell_and_mccaffreys_or_the_pooled_ones():
     simulated = simulate(4, 62, 2, 1, 1, family=4)
     fit, (x, m, y) = simulated.fit(strength=0), simulated.matrices()
 
@@ -139,25 +141,45 @@ def test_clustered_errors_are_bell_and_mccaffreys():
         weights = np.linalg.pinv(design)
         rest = np.eye(62) - design @ weights
         groups = np.split(np.arange(62), range(4, 62, 4))
-        return sum(
+        sandwich = sum(
             (weights[:, g] @ linalg.inv(linalg.sqrtm(rest[np.ix_(g, g)])) @ rest[g] @ response) ** 2
             for g in groups
         )[:, 0]
+        errors = (rest @ response)[:, 0]
+        pairs = linalg.block_diag(*(np.ones((len(g), len(g))) for g in groups)) - np.eye(62)
+        correlation = max(errors @ pairs @ errors / pairs.sum() / errors.var(), 0)
+        covariance = (np.eye(62) + correlation * pairs) * (errors @ errors) / np.trace(rest)
+        return np.maximum(sandwich, np.diag(weights @ covariance @ weights.T))
 
     of_alpha, of_beta = variance(np.c_[x, np.ones(62)], m), variance(np.c_[m, x, np.ones(62)], y)
     expected = fit.beta.iloc[0, 0] ** 2 * of_alpha[:2] + fit.alpha["m0"] ** 2 * of_beta[0]
     assert_allclose(fit.tidy()["std_error"] ** 2, expected)
 
 
-def test_rare_variants_and_skewed_mediators_give_no_false_discoveries():
+@pytest.mark.parametrize(("rows", "frequency"), [(200, 0.01), (450, 0.002), (450, 0.025)])
+def test_rare_variants_and_skewed_mediators_give_no_false_discoveries(rows, frequency):
     rng, roles = np.random.default_rng(0), {"exposures": range(100), "mediators": range(100, 103)}
     found = 0
     for _ in range(20):
-        x, m = rng.binomial(2, 0.01, (200, 100)), rng.lognormal(size=(200, 3))
-        data = pd.DataFrame(np.c_[x, m, m[:, 0] + rng.normal(size=200)])
+        x, m = rng.binomial(2, frequency, (rows, 100)), rng.lognormal(size=(rows, 3))
+        m = 4.0 * (m > 3.5) if frequency > 0.02 else m
+        data = pd.DataFrame(np.c_[x, m, m[:, 0] + rng.normal(size=rows)])
         table = mediate_mmm(data, **roles, outcomes=103, strength=10).tidy()
         found += (table["p_adjusted"] <= 0.05).any()
     assert found <= 2
+
+
+def test_a_direct_effect_does_not_pass_for_one_through_many_correlated_mediators():
+    rng, scores = np.random.default_rng(0), []
+    roles = {"exposures": 0, "mediators": range(1, 81), "outcomes": range(81, 89)}
+    for _ in range(10):
+        x, factor = rng.normal(size=(2, 200, 1))
+        m = 0.5 * x * (np.arange(80) < 40) + 0.8 * factor + 0.6 * rng.normal(size=(200, 80))
+        y = 0.5 * m[:, [70]] + 0.3 * x + rng.normal(size=(200, 8))
+        table = mediate_mmm(pd.DataFrame(np.c_[x, m, y]), **roles, strength=10).tidy()
+        scores += list(table["estimate"] / table["std_error"])
+    assert abs(np.mean(scores)) < 0.5
+    assert np.mean(np.abs(scores) < 1.96) >= 0.9
 
 
 def test_the_indirect_effects_are_recovered_and_better_with_more_rows():

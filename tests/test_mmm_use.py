@@ -185,6 +185,29 @@ def test_the_estimator_is_mediate_mmm():
     assert_allclose(best.predict(inputs), fit.predict(observed_mediators=True))
 
 
+@pytest.mark.parametrize("levels", [[1, 2, 3, 7], list("abcd")])
+def test_the_estimator_keeps_categories_and_needs_no_mediators_to_predict(levels):
+    data = DATA.assign(site=levels * 20, x2=DATA["x2"].mask(DATA.index == 4))
+    data = data.astype({"site": "category"}).set_axis(DATA.index[::-1])
+    inputs, fit = data[[*X, *M, "site"]], fit_of(data, adjust="site")
+    model = MMMRegressor(M, adjust="site", strength=0.05).fit(inputs, data[["y0", "y1"]])
+    assert_frame_equal(model.result_.eta, fit.eta)
+    for new in (inputs, inputs.assign(m0=np.nan), inputs.drop(columns=M)):
+        assert_allclose(model.predict(new), fit.predict(data))
+
+
+@pytest.mark.parametrize("q", [3, 30])
+@pytest.mark.parametrize("store", [lambda s: s.round(6), lambda s: s.astype("float32")])
+def test_shares_that_sum_to_one_can_be_rounded(q, store):
+    sizes = np.exp(DATA[M] / 3)
+    shares = sizes.div(sizes.sum(axis=1), axis=0)
+    exact, rounded = (
+        fit_of(DATA.assign(**s), exposures=X[:q]).tidy() for s in (shares, store(shares))
+    )
+    assert rounded["p_value"].notna().all()
+    assert_allclose(rounded["estimate"], exact["estimate"], atol=1e-3)
+
+
 def test_importing_does_not_load_scikit_learn():
     code = "import sys, pymediate; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from pymediate.analyses import options
 from pymediate.analyses.mmm.call import mediate_mmm
 from pymediate.arrays import Array
-from pymediate.design.columns import as_names
+from pymediate.design.columns import as_frame, as_names, read_table
 from pymediate.errors import ArgumentError, suggestion
 
 
@@ -22,7 +23,7 @@ class MMMRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
     Parameters
     ----------
     mediators, adjust
-        Columns of `X`, by name or position. All its other columns are exposures.
+        Columns of `X`, by name or, as integers, by position. All its others are exposures.
     observed_mediators
         Whether `predict` reads the mediators' columns. By default it ignores their values.
     random_state
@@ -65,17 +66,17 @@ class MMMRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit both stages. `groups` labels dependent rows."""
-        given = as_names(getattr(y, "columns", getattr(y, "name", None)))
-        limits = {"ensure_min_samples": 2, "ensure_min_features": 2}
-        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **limits)
+        table = self._table(X, reset=True, ensure_min_samples=2, ensure_min_features=2)
+        given = list(getattr(y, "columns", [getattr(y, "name", None)]))
+        _, y = check_X_y(np.zeros((len(table), 1)), y, multi_output=True, y_numeric=True)
         self._is_flat, y = y.ndim == 1, y.reshape(len(y), -1)
-        outcomes = given or [f"y{k}" for k in range(y.shape[1])]
+        outcomes = [f"y{k}" for k in range(y.shape[1])] if None in given else given
         mediators, adjust = self._columns("mediators"), self._columns("adjust")
         others = {*mediators, *adjust}
         settings = self.get_params()
         del settings["observed_mediators"], settings["random_state"]
         self.result_ = mediate_mmm(
-            pd.DataFrame(np.hstack([X, y]), columns=self._names() + outcomes),
+            pd.concat([table, pd.DataFrame(y, columns=outcomes)], axis=1),
             exposures=[name for name in self._names() if name not in others],
             outcomes=outcomes,
             groups=None if groups is None else np.asarray(groups),
@@ -85,12 +86,26 @@ class MMMRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         return self
 
     def predict(self, X: Any) -> Array:
-        """Predict the outcomes. `X` has the columns that it had in `fit`."""
+        """Predict the outcomes. Mediators that are not read can be NaN, or absent from a frame."""
         check_is_fitted(self)
         observed = options.flag("observed_mediators", self.observed_mediators)
-        table = pd.DataFrame(validate_data(self, X, reset=False), columns=self._names())
+        is_by_name = hasattr(self, "feature_names_in_") and _is_named(X)
+        table = X if is_by_name else self._table(X, reset=False)
         predicted = self.result_.predict(table, observed_mediators=observed).to_numpy(copy=True)
         return predicted[:, 0] if self._is_flat else predicted
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _table(self, X: Any, **checks: Any) -> pd.DataFrame:
+        """Name the columns. A frame keeps its types, so that categories do not become numbers."""
+        is_frame = isinstance(X, pd.DataFrame) or _is_named(X)
+        X = validate_data(self, X, skip_check_array=is_frame, ensure_all_finite=False, **checks)
+        if not is_frame:
+            return pd.DataFrame(X, columns=self._names())
+        return read_table(as_frame(X), {"X": list(X.columns)}).set_axis(self._names(), axis=1)
 
     def _seed(self) -> Any:
         state = self.random_state
@@ -114,3 +129,7 @@ class MMMRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
                 )
             found.append(column)
         return found
+
+
+def _is_named(X: Any) -> bool:
+    return hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
