@@ -76,6 +76,15 @@ def debias(study: Study, is_unpenalized: bool, robust: bool, runner: Runner) -> 
         own_m = among.own_parts(reached, "Debiasing mediators")
     links, free = alpha[np.ix_(exposures, reached)], adjustment.basis()
 
+    of_m = debiasing_weights(both, own_m, q + reached, Span.of(both, reached[:0]))
+    weights = np.nan_to_num(of_m) @ links.T
+    weights[:, links[:, np.isnan(of_m[0])].any(axis=1)] = np.nan
+    for j in [] if is_small else np.flatnonzero(links.any(axis=1) & ~np.isnan(weights[0])):
+        wanted = np.zeros(both.shape[1])
+        wanted[q + reached] = links[j]
+        # The exposure comes first: its direct effect must not pass for an indirect one.
+        weights[:, j] = balanced(both, weights[:, j], wanted, exposures[j], threshold, dof // 2)
+
     def variance(weights: Array, span: Span, y: Array) -> Variance:
         errors = Errors(span.residuals(y), np.hstack([free, span.basis]))
         return errors.robust(weights, study.groups) if robust else errors.classical(weights)
@@ -86,16 +95,10 @@ def debias(study: Study, is_unpenalized: bool, robust: bool, runner: Runner) -> 
         causes = first.span_for(carried, np.flatnonzero(alpha[:, beta != 0].any(axis=1)))
         selected = Span.of(both, np.flatnonzero(slopes[:, block.start]))
         of_x = debiasing_weights(x, own_x, exposures, causes)
-        of_m = debiasing_weights(both, own_m, q + reached, selected)
-        through = np.nan_to_num(of_m) @ links.T
-        through[:, links[:, np.isnan(of_m[0])].any(axis=1)] = np.nan
-        for j in [] if is_small else np.flatnonzero(links.any(axis=1) & ~np.isnan(through[0])):
-            wanted = np.zeros(both.shape[1])
-            wanted[q + reached] = links[j]
-            # The exposure comes first: its direct effect must not pass for an indirect one.
-            through[:, j] = balanced(
-                both, through[:, j], wanted, selected, exposures[j], threshold, dof // 2
-            )
+        is_mediator = selected.columns >= q
+        gaps = -both[:, selected.columns].T @ weights
+        gaps[is_mediator] += alpha[np.ix_(exposures, selected.columns[is_mediator] - q)].T
+        through = weights + selected.dual() @ gaps
         estimate = carried @ of_x + y @ through - links @ beta[reached]
         total = variance(of_x, causes, carried) + variance(through, selected, y)
         # Both stages can miss a path whose two links lie just under the threshold. Its size
@@ -117,5 +120,8 @@ def _without_redundant_mediators(stage: Stage, q: int, dof: int) -> Array:
     used = np.flatnonzero(stage.is_used)
     mediators = used[used >= q]
     if len(mediators) < dof:
-        mediators = np.sort(Span.of(stage.x, mediators, _ROUNDING).columns)
+        # Without pivots the later one goes, whatever the units and the rounding.
+        columns = stage.x[:, mediators]
+        own = np.abs(np.diag(np.linalg.qr(columns, mode="r")))
+        mediators = mediators[own > _ROUNDING * np.linalg.norm(columns, axis=0)]
     return np.concatenate([used[used < q], mediators])

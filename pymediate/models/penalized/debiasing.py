@@ -29,23 +29,21 @@ def debiasing_weights(x: Array, own_parts: Array, targets: Array, span: Span) ->
 
 
 def balanced(
-    x: Array, weights: Array, wanted: Array, span: Span, first: int, threshold: float, most: int
+    x: Array, weights: Array, wanted: Array, first: int, threshold: float, most: int
 ) -> Array:
     """Return `weights` changed so that their products with the columns of `x` are near `wanted`.
 
     A gap, times a coefficient that selection missed, is a bias. Each coefficient's weights leave
-    small gaps, but those add up in a sum of many coefficients. The columns of `span` have no gap.
-    This closes that of column `first`, and then the widest while it stands `threshold` standard
-    errors out, until `most` columns are held.
+    small gaps, but those add up in a sum of many coefficients. This closes the gap of column
+    `first`, and then the widest while it stands `threshold` standard errors out, `most` in all.
     """
-    basis, column = span.basis, first
-    for _ in range(max(most - len(span.columns), 1)):
+    basis, column = x[:, :0], first
+    for _ in range(most):
         own = x[:, column] - basis @ (basis.T @ x[:, column])
-        if own @ own > _NO_INFORMATION * len(x):
-            weights = weights + own * (wanted[column] - weights @ x[:, column]) / (own @ own)
-            basis = np.column_stack([basis, own / np.linalg.norm(own)])
-        elif column != first:
+        if own @ own <= _NO_INFORMATION * len(x):
             break
+        weights = weights + own * (wanted[column] - weights @ x[:, column]) / (own @ own)
+        basis = np.column_stack([basis, own / np.linalg.norm(own)])
         gaps = np.abs(wanted - weights @ x)
         column = int(gaps.argmax())
         if gaps[column] <= threshold * np.linalg.norm(weights):

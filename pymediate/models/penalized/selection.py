@@ -24,13 +24,13 @@ class Span:
     root: Array
 
     @classmethod
-    def of(cls, x: Array, columns: Array, tolerance: float = _DEPENDENT) -> "Span":
+    def of(cls, x: Array, columns: Array) -> "Span":
         """Factor the `columns` of `x`, none of which may be all zero."""
         if not len(columns):
             return cls(columns, np.empty((len(x), 0)), np.empty((0, 0)))
         norms = np.linalg.norm(x[:, columns], axis=0)
         basis, root, order = linalg.qr(x[:, columns] / norms, mode="economic", pivoting=True)
-        rank = np.count_nonzero(np.abs(np.diag(root)) > tolerance)
+        rank = np.count_nonzero(np.abs(np.diag(root)) > _DEPENDENT)
         kept = order[:rank]
         return cls(columns[kept], basis[:, :rank], root[:rank, :rank] * norms[kept])
 
