@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -58,11 +59,50 @@ def assert_as_in_r(r, call, fitted, coefficients=None, tolerance=1e-8):
         "y + x ~ t",
         "urban ~ x",
         "y > 0 ~ x",
+        "y ~ x %in% (z + t) + (age + w) / (m + t)",
+        "y ~ x + -1",
+        "y ~ z + (x - 1)",
+        "y ~ (x + z + 0)^2 + t:(w - 1)",
+        "y ~ -z + 0 + x - -1",
+        "y ~ y + x + offset(z) + offset(z)",
+        "y ~ t:urban + t:site + x:kind",
+        "y ~ I(school %in% c(1:3, 7)) + I(school %in% (1:3 * 2)) + cut(z, c(0, 2:4))",
+        "y ~ ifelse(t == '1', x, z) + ifelse(factor(school) %in% c('1', 2), x, z)",
+        "y ~ ifelse(urban == 'TRUE', x, z) + I(urban %in% 1)",
+        "y ~ I(site > 'north') + I(grade >= 'mid') + I(ifelse(t, 'a', 'b') != kind)",
+        "y ~ round(age / 20, 1) + round(-age / 2) + round(age, -1) + floor(log(10^t * 100, 10))",
+        "y ~ factor(t / 1, levels = c('1', '0')) + relevel(factor(urban), 'TRUE')",
+        "y ~ as.numeric(as.factor(kind)):x + I(z / max(gappy, na.rm = TRUE) - min(x))",
     ],
 )
 def test_lm_has_rs_coefficients_and_fitted_values(r, formula):
     fit = models.lm(formula, D)
     assert_as_in_r(r, f"lm({formula}, d)", fit.fittedvalues, fit.params)
+
+
+def test_single_precision_columns_are_computed_in_double():
+    rows = D.assign(year=(1990 + D["age"] / 3).astype("float32"))
+    narrow, wide = (
+        models.lm("y ~ year + I(year^2)", d) for d in (rows, rows.astype({"year": float}))
+    )
+    assert_allclose(narrow.fittedvalues, wide.fittedvalues, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "weights"),
+    [
+        ("cbind(m_count, y_count + 1) ~ x", "quasibinomial", "w"),
+        ("y_count ~ x", "quasipoisson", "m_count"),
+        ("y_size ~ x", "Gamma", "m_count"),
+        ("y ~ x", "gaussian", "m_count"),
+    ],
+)
+def test_standard_errors_count_trials_and_not_rows_of_no_weight(r, formula, family, weights):
+    fitter = models.lm if family == "gaussian" else partial(models.glm, family=family)
+    call = f"glm({formula}, {family}, d, weights = {weights}, epsilon = 1e-15)"
+    oracle = lambda: reference.session.R["oracle_errors"](r_data(), call)  # noqa: E731
+    expected = r._answer(["errors", call], oracle)["errors"]
+    assert_allclose(fitter(formula, D, weights=weights).bse, expected, rtol=1e-6)
 
 
 def test_a_dot_is_every_other_column(r):
@@ -261,6 +301,15 @@ def test_every_fitter_follows_a_transformed_mediator(fitter, formula):
         (models.lm, "y ~ net income", "not a column"),
         (models.lm, "y ~ log(x", "brackets"),
         (models.lm, "y ~ x +", "cannot be read"),
+        (models.lm, "y ~ x + 2", "cannot be read"),
+        (models.lm, "y ~ 1 * x", "cannot be read"),
+        (models.lm, "y ~ (x + z)^t", "whole number"),
+        (models.lm, "y ~ x:t + t:site", "Add t,"),
+        (models.lm, "y ~ site:x + site:kind", "Add site,"),
+        (models.lm, "y ~ I(x > mean(x, 0.3))", "cannot be evaluated"),
+        (models.lm, "y ~ I(kind > 'a')", "only if it is ordered"),
+        (models.lm, "y ~ cut(age, c(0, 30, 50, 90), c('a', 'b'))", "one label for each"),
+        (partial(models.glm, family="binomial"), "cbind(t, m_count) ~ x", "no trials"),
         (models.lm, "~ x", "needs a response"),
         (models.lm, "site ~ x", "must be numeric"),
         (models.lm, "y ~ log(m_count)", "infinite"),

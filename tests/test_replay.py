@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pymediate import MediationError, models
+from pymediate import MediationError, evalue, models
 from pymediate.r import Stream, replay
 from r_reference import reference
 from r_reference.reference import RModel
@@ -30,6 +30,11 @@ def written(for_m, for_y, **arguments) -> Script:
 def run(for_m="m ~ t + x", for_y="y ~ t + m + x", rows=D, **arguments):
     fits = (models.lm(fit, rows) if isinstance(fit, str) else fit for fit in (for_m, for_y))
     return replay(*fits, **{"treat": "t", "seed": 1, "sims": 20} | arguments)
+
+
+def binary(response, values):
+    rows = D.assign(m=values)
+    return run(models.glm(f"{response} ~ t", rows, "binomial"), rows=rows)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +103,8 @@ SCRIPTS = {
     "no intercept": written("m ~ 0 + x + site + t", "y ~ t * m + kind - 1"),
     "a four-way product": written("m ~ t * x * z * urban", "y ~ site:kind + t * m + site + kind"),
     "trials": written("m ~ t", ("cbind(y_count, m_count + 1) ~ t + m", "binomial", "logit")),
+    "powers and nests": written("m ~ (t + x:z + age + w)^3", "y ~ t * m + (x + z) / (w + age)"),
+    "clusters and dropobs": written("m ~ t + gappy", "y ~ t * m", cluster="school", dropobs=True),
     "a rare dummy": written(
         f"m ~ t + x + I(x > {D['x'].max() - 0.01:.3f})", "y ~ t * m", boot=True
     ),
@@ -149,6 +156,18 @@ def test_workers_change_nothing_and_the_result_pickles():
     assert "replayed" in str(first)
 
 
+def test_the_labels_of_the_complete_rows_are_replayed():
+    formulas, complete = ("m ~ t + gappy", "y ~ t + m + gappy"), D.dropna()
+    found = run(*formulas, cluster=complete["school"].to_numpy())
+    assert_allclose(found.draws, run(*formulas, complete, cluster="school").draws)
+
+
+def test_a_replayed_result_has_e_values():
+    result = run()
+    expected = np.exp(0.91 * result.d0 / D["y"].std())
+    assert evalue(result).tidy()["estimate"][0] == pytest.approx(expected)
+
+
 def test_the_scale_of_the_weights_is_refused_only_where_it_shows():
     def with_weights(scale, family):
         weights = scale * D["w"]
@@ -171,6 +190,12 @@ def test_the_scale_of_the_weights_is_refused_only_where_it_shows():
         (lambda: run(for_y="y ~ t + poly(m, 2)", boot=True), "cannot set 'm'"),
         (lambda: run("m ~ dose + I(dose^2)", "y ~ dose + m", treat="dose"), "observed values"),
         (lambda: run("m ~ t * I(x^2) + x", covariates={"x": 2}), "observed values"),
+        (lambda: run("m ~ t + z + I(z > median(z))", boot=True), "afresh"),
+        (lambda: run(for_y="y ~ t + m + I((m - mean(m))^2)", boot=True), "afresh"),
+        (lambda: run("m ~ t + I(z > mean(z))", "y ~ t + m + z + gappy", dropobs=True), "afresh"),
+        (lambda: run("m ~ t + gappy", "y ~ t + m + gappy", cluster="school"), "cluster labels"),
+        (lambda: binary("factor(m)", D["m_binary"] + 1), "draws of 0 and 1"),
+        (lambda: binary("m == 'yes'", D["answer"]), "draws of 0 and 1"),
         (lambda: run("log(m_size) ~ t", "y ~ t + m_size"), "takes its draws"),
         (lambda: run(smf.ols("m ~ t * C(site, Sum)", D).fit()), "default contrasts"),
         (lambda: run("m ~ t * grade", covariates={"grade": "mid"}), "ordered factor"),

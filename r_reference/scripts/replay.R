@@ -45,3 +45,7 @@ oracle_formula <- function(data, call) {
   coefficients <- if (inherits(fit, "merMod")) lme4::fixef(fit) else coef(fit)
   list(n = length(values), fitted = unname(values[seq(1, length(values), 9)]), coefficients = sort(coefficients))
 }
+
+oracle_errors <- function(data, call) {
+  list(errors = suppressWarnings(sqrt(diag(vcov(eval(str2lang(call), list(d = data)))))))
+}

@@ -8,6 +8,7 @@ from patsy import Poly
 from scipy.interpolate import BSpline
 
 from pymediate.arrays import Array
+from pymediate.design.dialect.comparisons import spelling
 from pymediate.design.frame import as_array
 from pymediate.design.levels import level_codes, observed_levels
 
@@ -69,7 +70,7 @@ class Statistic(Learned):
 
     of: Any
 
-    def learn(self, x: Any, na_rm: bool = True) -> None:
+    def learn(self, x: Any, *, na_rm: bool = True) -> None:
         self.value = float(type(self).of(_present(x)))
 
     def apply(self, x: Any) -> float:
@@ -82,6 +83,14 @@ class Mean(Statistic):
 
 class Median(Statistic):
     of = np.median
+
+
+class Least(Statistic):
+    of = np.min
+
+
+class Greatest(Statistic):
+    of = np.max
 
 
 class Deviation(Statistic):
@@ -208,8 +217,8 @@ class Levels(Learned):
         self.levels = observed_levels(column) if levels is None else list(levels)
         if levels is not None:
             # R matches by text, so that "1" names the number 1.
-            spelt = {str(level): level for level in observed_levels(column)}
-            self.levels = [spelt.get(str(level), level) for level in self.levels]
+            spelt = {spelling(level): level for level in observed_levels(column)}
+            self.levels = [spelt.get(spelling(level), level) for level in self.levels]
         self.labels = self.levels if labels is None else list(labels)
         self.is_ordered |= bool(getattr(column, "ordered", False))
         self.is_ordered = self.is_ordered if ordered is None else bool(ordered)
@@ -217,6 +226,14 @@ class Levels(Learned):
     def apply(self, x: Any) -> "pd.Series[Any]":
         coded = categorical(x, self.levels, is_ordered=self.is_ordered)
         return coded.cat.rename_categories(self.labels)
+
+
+class KeptLevels(Levels):
+    """`as.factor`, which leaves a factor its unused levels."""
+
+    def learn(self, x: Any) -> None:  # type: ignore[override]
+        column = as_array(x)
+        super().learn(x, column.categories if isinstance(column, pd.Categorical) else None)
 
 
 class OrderedLevels(Levels):
@@ -232,7 +249,7 @@ class Releveled(Levels):
         column = as_array(x)
         is_factor = isinstance(column, pd.Categorical)
         levels = column.categories.tolist() if is_factor else observed_levels(column)
-        spellings = [f"{v:.15g}" if isinstance(v, float) else str(v) for v in levels]
+        spellings = list(map(spelling, levels))
         if isinstance(ref, str) and ref in spellings:
             first = spellings.index(ref)
         elif not isinstance(ref, str) and 1 <= ref <= len(levels):

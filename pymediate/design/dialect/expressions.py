@@ -186,9 +186,10 @@ def _with_r_rules(node: Any, is_inside_python: bool = False) -> Any:
         case ast.UnaryOp():
             node.operand = inner(node.operand, rule(node.op))
         case ast.List():
-            node.elts = list(map(inner, node.elts))
+            return call(f"{PREFIX}joined", *map(inner, node.elts))
         case ast.Compare():
             left, right = inner(node.left), inner(node.comparators[0])
-            node = ast.Compare(left, node.ops, [right])
-            return node if is_inside_python else call(f"{PREFIX}known", node, left, right)
+            if is_inside_python:
+                return ast.Compare(left, node.ops, [right])
+            return call(f"{PREFIX}compare", ast.Constant(type(node.ops[0]).__name__), left, right)
     return node

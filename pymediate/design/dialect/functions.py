@@ -10,13 +10,14 @@ from scipy import special
 
 from pymediate.design.dialect import bases
 from pymediate.design.dialect.bases import numbers
+from pymediate.design.dialect.comparisons import compare, is_in, joined, known
 
 
 def number(x: Any) -> Any:
-    """Return truth values and whole numbers as floats, which neither saturate nor overflow."""
+    """Return truth values and all numbers as doubles, which neither saturate nor overflow."""
     if isinstance(x, list):
         x = np.asarray(x)
-    if getattr(getattr(x, "dtype", None), "kind", "") not in ("b", "i", "u"):
+    if getattr(getattr(x, "dtype", None), "kind", "") not in ("b", "i", "u", "f"):
         return x
     return _like(numbers(x), x)
 
@@ -29,18 +30,23 @@ def logical(x: Any) -> Any:
     return column.astype("boolean") if column.dtype.kind in "bO" else known(column != 0, column)
 
 
-def known(result: Any, *operands: Any) -> Any:
-    """Make a comparison missing wherever one of its operands is."""
-    is_missing = reduce(np.logical_or, (np.asarray(pd.isna(x)) for x in operands))
-    return pd.Series(result).astype("boolean").mask(is_missing) if is_missing.any() else result
-
-
 def _like(values: Any, x: Any) -> Any:
     return pd.Series(values, x.index) if isinstance(x, pd.Series) else values
 
 
 def _log(x: Any, base: float = np.e) -> Any:
-    return np.log(number(x)) / np.log(base)
+    exact = {2: np.log2, 10: np.log10}.get(base) if np.ndim(base) == 0 else None
+    return exact(number(x)) if exact else np.log(number(x)) / np.log(base)
+
+
+def _round(x: Any, digits: int = 0) -> Any:
+    """Take the nearer neighbour as doubles hold them, so that 0.15 gives 0.1, and else the even."""
+    size, unit = np.abs(numbers(x)), 10.0**digits
+    below = np.floor(size * unit)
+    low, high = below / unit, np.ceil(size * unit) / unit
+    excess = (size - low) - (high - size)
+    is_up = (excess > 0) | ((excess == 0) & (below % 2 == 1))
+    return _like(np.copysign(np.where(is_up, high, low), numbers(x)), x)
 
 
 def _as_numeric(x: Any) -> Any:
@@ -74,6 +80,8 @@ def _cut(
         codes[values == edges[0 if right else -1]] = 0 if right else len(edges) - 2
     pattern = "({:g},{:g}]" if right else "[{:g},{:g})"
     names = list(map(pattern.format, edges[:-1], edges[1:])) if labels is None else labels
+    if np.shape(names) != (len(edges) - 1,):
+        raise ValueError("cut() needs one label for each interval")
     codes[codes >= len(names)] = -1
     return _like(pd.Categorical.from_codes(codes, pd.Index(names)), x)
 
@@ -104,19 +112,19 @@ FUNCTIONS: dict[str, Any] = {
     "Q": builtins.Q,
     "C": builtins.C,
     "log": _log,
-    "round": lambda x, digits=0: np.round(number(x), digits),
+    "round": _round,
     "pmin": lambda *columns: reduce(np.minimum, map(number, columns)),
     "pmax": lambda *columns: reduce(np.maximum, map(number, columns)),
     "ifelse": _ifelse,
     "is_na": pd.isna,
-    "is_in": lambda x, values: pd.Series(x).isin(values if isinstance(values, list) else [values]),
+    "is_in": is_in,
     "seq": _sequence,
     "cut": _cut,
     "as_numeric": _as_numeric,
     "as_integer": lambda x: np.trunc(_as_numeric(x)),
     "as_logical": logical,
     "factor": bases.Levels,
-    "as_factor": bases.Levels,
+    "as_factor": bases.KeptLevels,
     "ordered": bases.OrderedLevels,
     "as_ordered": bases.OrderedLevels,
     "relevel": bases.Releveled,
@@ -127,6 +135,8 @@ FUNCTIONS: dict[str, Any] = {
     "mean": bases.Mean,
     "median": bases.Median,
     "sd": bases.Deviation,
+    "min": bases.Least,
+    "max": bases.Greatest,
 }
 # What the translation calls them by, so that a column named `log` or `scale` hides nothing.
 PREFIX = "_r_"
@@ -136,6 +146,7 @@ NAMESPACE = {
         **FUNCTIONS,
         "number": number,
         "logical": logical,
-        "known": known,
+        "compare": compare,
+        "joined": joined,
     }.items()
 }

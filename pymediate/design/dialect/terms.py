@@ -3,21 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from patsy import ModelDesc, PatsyError
-
+from pymediate.design.dialect.algebra import RANKS, Expansion, Piece, Terms
 from pymediate.design.dialect.expressions import Expression, Scope
 from pymediate.design.dialect.syntax import Token, tokenize
 from pymediate.errors import ArgumentError, ModelError
 
-_OPERATORS = {
-    **{symbol: symbol for symbol in ("+", "-", "*", "/", ":", "**")},
-    "^": "**",
-    "%in%": ":",
-}
 _OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
-
-# Each term lists the shown names of its variables. The intercept has none.
-Terms = list[tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -57,62 +48,52 @@ def parse(formula: str, scope: Scope) -> Parts:
     if not (left.strip() and right.strip()):
         raise ModelError(f'The formula {formula!r} needs a response and terms, as in "y ~ t + x".')
     parts = Parts(scope.read(tokenize(left), left))
-    parts.terms = _Reader(right, scope, parts).terms(tokenize(right))
+    reader = _Reader(right, scope, parts)
+    terms = reader.terms(tokenize(right))
+    # As in R, the response does not predict itself.
+    parts.terms = [term for term in terms if term != (reader.shown.get(parts.response.code),)]
     return parts
 
 
 @dataclass(frozen=True)
 class _Reader:
-    """Gives each variable a number, and leaves the algebra of terms to patsy."""
+    """Reads the variables, offsets and random terms. `shown` names each variable by its code."""
 
     text: str
     scope: Scope
     parts: Parts
-    numbers: dict[str, int] = field(default_factory=dict)
+    shown: dict[str, str] = field(default_factory=dict)
 
     def terms(self, tokens: list[Token]) -> Terms:
-        outline = self._outline(tokens)
-        try:
-            found = ModelDesc.from_formula(outline).rhs_termlist
-        except PatsyError as error:
-            raise ModelError(
-                f"The terms {self.text.strip()!r} cannot be read: {error.message}. Put "
-                "arithmetic inside I(), and names with spaces in backquotes."
-            ) from None
-        shown = list(self.parts.variables)
-        numbers = ([int(factor.code[1:]) for factor in term.factors] for term in found)
-        return [tuple(shown[k] for k in own) for own in numbers]
+        return Expansion(self._outline(tokens), self.text).terms()
 
-    def _outline(self, tokens: list[Token]) -> str:
-        pieces, at = [], 0
+    def _outline(self, tokens: list[Token]) -> list[Piece]:
+        pieces, at = list[Piece](), 0
         while at < len(tokens):
-            if tokens[at].text in _OPERATORS:
-                pieces.append(_OPERATORS[tokens[at].text])
+            if tokens[at].text in RANKS:
+                pieces.append(tokens[at].text)
                 at += 1
                 continue
-            length = _find(tokens[at:], tuple(_OPERATORS), self.text) or len(tokens) - at
+            length = _find(tokens[at:], tuple(RANKS), self.text) or len(tokens) - at
             piece, at = self._operand(tokens[at : at + length]), at + length
             if piece is None:
                 before, after = pieces[-1:], [token.text for token in tokens[at : at + 1]]
                 if before not in ([], ["+"]) or after not in ([], ["+"], ["-"]):
                     raise ModelError("An offset or a random term must be added on its own, with +.")
-                # Its place is taken by a term that is removed at once.
-                piece = "(none - none)"
-            pieces.append(piece)
-        return " ".join(pieces)
+            pieces += piece or [[]]
+        return pieces
 
-    def _operand(self, tokens: list[Token]) -> str | None:
+    def _operand(self, tokens: list[Token]) -> list[Piece] | None:
         first, inside = tokens[0], tokens[1:-1]
         if len(tokens) == 1 and first.kind == "number":
-            return first.text.rstrip("L")
+            return [first.text.rstrip("L")]
         if len(tokens) == 1 and first.text == ".":
             in_response = self.parts.response.names
             names = (name for name in self.scope.columns if name not in in_response)
-            numbered = [self._number(Expression(self.scope.column(name))) for name in names]
-            return f"({' + '.join(numbered) or '1'})"
+            return [[self._term(Expression(self.scope.column(name))) for name in names]]
         if first.text == "(" and _find(tokens, (")",), self.text) == len(tokens) - 1:
             if (bar := _find(inside, ("|", "||"), self.text)) is None:
-                return f"({self._outline(inside)})"
+                return ["(", *self._outline(inside), ")"]
             if not 0 < bar < len(inside) - 1:
                 raise ModelError("A random term needs terms and a group, as in (1 + x | school).")
             terms, group = self.terms(inside[:bar]), self.scope.read(inside[bar + 1 :], self.text)
@@ -122,15 +103,15 @@ class _Reader:
             raise ModelError("Put a random term in parentheses, as in (1 | school).")
         variable = self.scope.read(tokens, self.text)
         if offsets := variable.arguments_of("offset"):
-            self.parts.offsets += offsets
+            written = [offset.code for offset in self.parts.offsets]
+            self.parts.offsets += [offset for offset in offsets if offset.code not in written]
             return None
-        return self._number((variable.arguments_of("const") or [variable])[0])
+        return [[self._term((variable.arguments_of("const") or [variable])[0])]]
 
-    def _number(self, variable: Expression) -> str:
-        if variable.code not in self.numbers:
-            self.numbers[variable.code] = len(self.numbers)
-            self.parts.variables[variable.shown] = variable
-        return f"v{self.numbers[variable.code]}"
+    def _term(self, variable: Expression) -> tuple[str]:
+        shown = self.shown.setdefault(variable.code, variable.shown)
+        self.parts.variables.setdefault(shown, variable)
+        return (shown,)
 
 
 def _find(tokens: list[Token], symbols: tuple[str, ...], text: str) -> int | None:

@@ -12,10 +12,11 @@ from patsy.categorical import _CategoricalBox
 
 from pymediate.arrays import Array
 from pymediate.design.columns import as_frame
+from pymediate.design.dialect.algebra import Terms, check_margins
 from pymediate.design.dialect.bases import numbers
 from pymediate.design.dialect.expressions import Expression, Scope
 from pymediate.design.dialect.syntax import call
-from pymediate.design.dialect.terms import Parts, Terms, parse
+from pymediate.design.dialect.terms import Parts, parse
 from pymediate.design.dialect.variables import Translated, Variable
 from pymediate.design.frame import as_array
 from pymediate.design.levels import is_numeric, observed_levels
@@ -120,6 +121,11 @@ def translate(
         for name in parts.variables
         if name in used
     }
+    boxed = {name for name in variables if isinstance(found[name][1], _CategoricalBox)}
+    check_margins(parts.terms, boxed | {name for name, v in variables.items() if v.levels})
+    trials = [numbers(found[source.shown][1])[rows] for source in counts]
+    if trials and (empty := np.count_nonzero(trials[0] + trials[1] == 0)):
+        raise DataError(f"{parts.response.shown} has {empty} rows with no trials. Leave them out.")
     responses = []
     for source in left:
         variable, values = found[source.shown]

@@ -11,10 +11,10 @@ from patsy.categorical import _CategoricalBox
 from patsy.origin import Origin
 
 from pymediate.arrays import Array
+from pymediate.design.dialect.algebra import Terms
 from pymediate.design.dialect.bases import Learned, categorical, numbers
 from pymediate.design.dialect.expressions import Expression
 from pymediate.design.dialect.functions import NAMESPACE
-from pymediate.design.dialect.terms import Terms
 
 
 @dataclass(frozen=True)

@@ -72,9 +72,11 @@ def least_squares(
     given = {"weights": weights, "offset": offset}
     found, vectors = read_call(formula, data, names, given, allowed=["offset"])
     if "offset" in vectors:
-        return _fit_glm(found, names, vectors, families.Gaussian(), None)
+        return _fit_glm(found, names, vectors, families.Gaussian(), is_quasi=False)
     kind = WLS if vectors else OLS
-    return identified(from_formula(kind, found.formula, found.frame, names, **vectors)).fit()
+    model = identified(from_formula(kind, found.formula, found.frame, names, **vectors))
+    model.df_resid -= np.count_nonzero(model.weights == 0)
+    return model.fit()
 
 
 def glm(
@@ -110,10 +112,10 @@ def glm(
     >>> round(float(fit.params["treat"]), 4)
     0.1615
     """
-    names, scale = callers_names(), None
+    names, is_quasi = callers_names(), False
     if not isinstance(family, families.Family):
         name, link = read_family(family, link)
-        family, scale = _FAMILIES[name][0](_LINKS[link]()), "X2" if "quasi" in name else None
+        family, is_quasi = _FAMILIES[name][0](_LINKS[link]()), "quasi" in name
     elif link is not None:
         raise ArgumentError("A statsmodels family has its own link. Leave link out.")
     found, vectors = read_call(
@@ -124,7 +126,7 @@ def glm(
         response="event" if isinstance(family, families.Binomial) else "number",
         allowed=["offset"],
     )
-    return _fit_glm(found, names, vectors, family, scale)
+    return _fit_glm(found, names, vectors, family, is_quasi=is_quasi)
 
 
 def read_family(family: Any, link: str | None) -> tuple[str, str]:
@@ -145,7 +147,12 @@ def identified(model: Any) -> Any:
 
 
 def _fit_glm(
-    found: Translation, names: Mapping[str, Any], vectors: dict[str, Any], family: Any, scale: Any
+    found: Translation,
+    names: Mapping[str, Any],
+    vectors: dict[str, Any],
+    family: Any,
+    *,
+    is_quasi: bool,
 ) -> Any:
     vectors = {name.replace("weights", "var_weights"): v for name, v in vectors.items()}
     with warnings.catch_warnings():
@@ -162,8 +169,10 @@ def _fit_glm(
             f"The response runs from {model.endog.min():g} to {model.endog.max():g}, which the "
             f"{type(family).__name__} family cannot have. Recode it, or use another family."
         )
+    # As in R, a row of no weight adds no degree of freedom.
+    model.df_resid -= np.count_nonzero(model.var_weights == 0)
     fit = identified(model).fit(tol=1e-12, rtol=1e-13)
-    if scale is None:
-        return fit
-    # statsmodels divides the deviance by the scale, which would upset the test for convergence.
-    return model.fit(start_params=fit.params.to_numpy(), scale=scale)
+    if is_quasi:
+        # statsmodels' own scale="X2" leaves out the numbers of trials.
+        fit._results.scale = fit.pearson_chi2 / fit.df_resid
+    return fit

@@ -10,13 +10,14 @@ import numpy as np
 
 from pymediate.analyses import options
 from pymediate.analyses.mediate import mediate
+from pymediate.analyses.scales import outcome_spread
 from pymediate.analyses.setup import Setup, set_up
 from pymediate.errors import ArgumentError
 from pymediate.inference.blocks import numerical_work
 from pymediate.models.registry import read_fit
 from pymediate.r.replaying import refusals
 from pymediate.r.replaying.estimates import check_scale_of_weights, note_ties, summarize
-from pymediate.r.replaying.reading import contrast, read_simulation
+from pymediate.r.replaying.reading import check_refits, contrast, read_simulation
 from pymediate.r.replaying.stream import Stream
 from pymediate.results.estimates import Estimates
 from pymediate.results.mediation import MediationResult
@@ -113,6 +114,7 @@ def replay(
         )
         _check_size(setup.uncertainty.sample.size, sims)
         simulation = read_simulation(fits, setup, is_boot=is_boot, epsilon=float(epsilon))
+        check_refits(fits, setup, is_boot=is_boot, cluster=cluster, dropobs=dropobs)
         kind = "cluster" if cluster is not None else robust or "model"
         if is_boot:
             means = simulation.bootstrap(stream, sims, runner)
@@ -170,6 +172,7 @@ def _result(
         control_value=arms.control_value,
         treat_value=arms.treat_value,
         _covariates=tuple(arms.covariates.items()),
+        _outcome_spread=outcome_spread(setup.problem.outcome, sample),
         interaction=setup.has_interaction,
         nobs=sample.size,
         n_dropped=setup.n_dropped,

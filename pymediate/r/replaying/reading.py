@@ -41,6 +41,9 @@ def read_simulation(fits: list[Fit], setup: Setup, *, is_boot: bool, epsilon: fl
         stand_in = response.code
         if [f.code for f in setup.problem.outcome.design.factors_of(mediator.name)] != [stand_in]:
             refusals.wrong_in_r(f"R takes its draws of {stand_in} for {mediator.name!r} itself")
+    if mediator.model.law.support == "binary":
+        column = setup.problem.outcome.design.data[mediator.name]
+        refusals.check_binary_coding(mediator.name, mediator.scale, column)
     check = refusals.check_resampled_terms if is_boot else refusals.check_drawn_terms
     regressions = []
     for fit, model in zip(fits, setup.problem.models, strict=True):
@@ -49,6 +52,19 @@ def read_simulation(fits: list[Fit], setup: Setup, *, is_boot: bool, epsilon: fl
     shares, arms = weights / weights.sum(), setup.arms.changes
     for_m, for_y = regressions
     return Simulation(for_m, for_y, mediator.name, mediator.scale, stand_in, arms, shares)
+
+
+def check_refits(
+    fits: list[Fit], setup: Setup, *, is_boot: bool, cluster: Any, dropobs: bool
+) -> None:
+    """Raise where R goes astray as it fits the models again, which each of these makes it do."""
+    designs = [model.design for model in setup.problem.models]
+    for fit, design in zip(fits, designs, strict=True):
+        has_lost_rows = len(design.matrix) < fit.formula.frame.n_rows
+        if is_boot or (has_lost_rows and (dropobs or cluster is not None)):
+            refusals.check_refitted_terms(design, designs if dropobs else [design])
+        if has_lost_rows and cluster is not None and not (is_boot or dropobs):
+            refusals.check_clusters(cluster, fit)
 
 
 def _regression(

@@ -1,18 +1,29 @@
 """The analyses that are not replayed: those for which R's estimate is wrong, or R has none."""
 
+import re
 from collections.abc import Collection
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
+import pandas as pd
 
 from pymediate.arrays import Array
+from pymediate.design.factors import Factor
+from pymediate.design.levels import is_numeric, observed_levels
 from pymediate.design.matrix import Design
+from pymediate.design.scales import Scale
 from pymediate.errors import ModelError
 from pymediate.models import links
 from pymediate.models.base import Fit
 from pymediate.models.glm.fit import GlmFit
 from pymediate.models.glm.model import GeneralizedLinearModel
 from pymediate.r.replaying.columns import has_own_contrasts, is_ordered, source_column
+
+# Calls whose value in one row depends on the other rows.
+_LEARNS = re.compile(
+    r"\b(mean|median|sd|std|var|min|max|sum|quantile|percentile|rank"
+    r"|scale|center|standardize|poly|ns|bs|cr)\("
+)
 
 
 def wrong_in_r(cause: str) -> NoReturn:
@@ -31,7 +42,9 @@ def not_covered(what: str, remedy: str = "Use pymediate.mediate().") -> NoReturn
 def check_fit(fit: Fit, *, has_own_covariance: bool) -> None:
     """Raise unless R would hold the fit as an `lm` or a `glm`."""
     if type(fit) is not GlmFit:
-        not_covered(f"{fit.role}, which is neither a linear nor a generalized linear model")
+        not_covered(
+            f"{fit.role}, which is not a linear or generalized linear model fitted in Python"
+        )
     if (fit.repeats != 1).any():
         not_covered(f"the freq_weights of {fit.role}", "Pass R's weights as var_weights.")
     if not fit.weights.all():
@@ -79,6 +92,45 @@ def check_resampled_terms(design: Design, names: Collection[str], stand_in: str 
         is_term = (f.code == stand_in or source_column(design, f) is not None for f in factors)
         if factors and not any(is_term):
             wrong_in_r(f"R cannot set {name!r}, which {design.role} has only in {factors[0].code}")
+
+
+def check_refitted_terms(design: Design, sources: Collection[Design]) -> None:
+    """Raise if R, fitting again from the terms of `sources`, would work a term out afresh.
+
+    Without its columns among those terms R stops, and the term is replayed as a stored column.
+    """
+    at_hand = {name for own in sources for f in own.factors.values() for name in _named(own, f)}
+    for code, factor in design.factors.items():
+        if _LEARNS.search(code) and factor.variables <= at_hand and not _named(design, factor):
+            not_covered(
+                f"{code}, which R works out afresh whenever it fits {design.role} on other rows",
+                "Store it as a column in both languages, or use pymediate.mediate().",
+            )
+
+
+def _named(design: Design, factor: Factor) -> frozenset[str]:
+    return frozenset() if source_column(design, factor) is None else factor.variables
+
+
+def check_binary_coding(name: str, scale: Scale, column: Any) -> None:
+    """Raise unless a failure is 0 or the first level, and a success 1 or the second."""
+    drawn, in_r = scale.column(np.arange(2)).tolist(), observed_levels(column)
+    if drawn != ([0, 1] if is_numeric(column) else in_r):
+        wrong_in_r(f"R takes its draws of 0 and 1 for {name!r}, whose values they code as {drawn}")
+
+
+def check_clusters(cluster: Any, fit: Fit) -> None:
+    """Raise if R would give the rows that the fit kept the labels of other rows."""
+    frame, rows = fit.formula.frame, fit.formula.rows
+    labels = frame.column(cluster) if isinstance(cluster, str) else cluster
+    if len(labels) == len(rows):
+        return
+    codes = pd.factorize(pd.Series(np.asarray(labels)))[0]
+    if not np.array_equal(pd.factorize(codes[rows])[0], codes[: len(rows)]):
+        wrong_in_r(
+            f"{fit.role} dropped rows, and R gives the rest the first {len(rows)} cluster labels "
+            "(if the script passed the labels of the complete rows, pass those)"
+        )
 
 
 def check_finite(means: Array) -> None:
