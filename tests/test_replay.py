@@ -104,7 +104,6 @@ SCRIPTS = {
     "a four-way product": written("m ~ t * x * z * urban", "y ~ site:kind + t * m + site + kind"),
     "trials": written("m ~ t", ("cbind(y_count, m_count + 1) ~ t + m", "binomial", "logit")),
     "powers and nests": written("m ~ (t + x:z + age + w)^3", "y ~ t * m + (x + z) / (w + age)"),
-    "clusters and dropobs": written("m ~ t + gappy", "y ~ t * m", cluster="school", dropobs=True),
     "a rare dummy": written(
         f"m ~ t + x + I(x > {D['x'].max() - 0.01:.3f})", "y ~ t * m", boot=True
     ),
@@ -160,6 +159,7 @@ def test_the_labels_of_the_complete_rows_are_replayed():
     formulas, complete = ("m ~ t + gappy", "y ~ t + m + gappy"), D.dropna()
     found = run(*formulas, cluster=complete["school"].to_numpy())
     assert_allclose(found.draws, run(*formulas, complete, cluster="school").draws)
+    assert_allclose(found.draws, run(*formulas, cluster="school", dropobs=True).draws)
 
 
 def test_a_replayed_result_has_e_values():

@@ -61,36 +61,40 @@ def _invert(means: Array, uniforms: Array) -> Array:
     return counts
 
 
-def _walk(means: Array, places: Array, ahead: Array) -> tuple[list[int], list[int]]:
+def _walk(means: Array, places: Array, ahead: Array) -> tuple[Array, Array]:
     """Draw the large means, which stand at `places` among draws that take one uniform each.
 
     Returns the counts, and after each how many uniforms more than one a draw have been taken.
+    The loop only finds where each draw ends, unless it may fail the squeeze.
     """
-    # The normal that would start at each position.
-    normals = special.ndtri((np.floor(ahead[:-1] * 2**27) + ahead[1:]) * 2.0**-27).data
-    uniforms, floor = ahead.data, math.floor
-    counts, extras, extra = [], [], 0
-    for place, mean, spread, sure in zip(
-        places.tolist(),
-        means.tolist(),
-        np.sqrt(means).tolist(),
-        np.floor(means - 1.1484).tolist(),
-        strict=True,
-    ):
-        at = place + extra
-        proposal = mean + spread * normals[at]
-        count = floor(proposal)
-        if proposal >= sure:
-            extra += 1
-        elif count >= 0 and 6 * mean * mean * uniforms[at + 2] >= (mean - count) ** 3:
-            extra += 2
+    # The normal that would start at each position, and a spread from which it passes the squeeze.
+    normals = special.ndtri((np.floor(ahead[:-2] * 2**27) + ahead[1:-1]) * 2.0**-27)
+    reach, spreads = _LARGE**-0.5 - normals, np.sqrt(means)
+    enough = np.where(normals > -(_LARGE**0.5), reach * reach * reach / (6 * ahead[2:]), np.inf)
+    least = (np.floor(means - 1.1484) - means) / spreads
+    normal_at, enough_at, uniforms, mean_of = normals.data, enough.data, ahead.data, means.data
+    ends, tested, at = list[int](), {}, 0
+    gaps = np.diff(places, prepend=-1) - 1
+    for gap, sure, spread in zip(gaps.tolist(), least.data, spreads.data, strict=True):
+        at += gap
+        if normal_at[at] >= sure:
+            at += 2
+        elif spread >= enough_at[at]:
+            at += 3
         else:
-            rest = iter(range(at + 2, len(uniforms)))
-            count = _after_squeeze(mean, count, map(uniforms.__getitem__, rest))
-            extra = next(rest) - 1 - place
-        counts.append(count)
-        extras.append(extra)
-    return counts, extras
+            mean = mean_of[len(ends)]
+            count = math.floor(mean + spread * normal_at[at])
+            if count >= 0 and 6 * mean * mean * uniforms[at + 2] >= (mean - count) ** 3:
+                at += 3
+            else:
+                rest = iter(range(at + 2, len(uniforms)))
+                tested[len(ends)] = _after_squeeze(mean, count, map(uniforms.__getitem__, rest))
+                at = next(rest)
+        ends.append(at)
+    stops = np.array(ends)
+    counts = np.floor(means + spreads * normals[np.append(0, stops[:-1]) + gaps])
+    counts[list(tested)] = list(tested.values())
+    return counts, stops - 1 - places
 
 
 def _after_squeeze(mean: float, count: int, uniforms: Iterator[float]) -> int:

@@ -152,7 +152,8 @@ class Regression:
     @cached_property
     def _products(self) -> Array:
         first, second = np.triu_indices(self._rows.shape[1])
-        return self._rows[:, first] * self._rows[:, second]
+        columns = self._rows.T.copy()
+        return (columns[first] * columns[second]).T
 
     def _gram(self, weights: Array) -> Array:
         rows, width = self._rows, self._rows.shape[1]
@@ -234,10 +235,12 @@ class Regression:
             by_row = 2 * (special.xlogy(y, y) - y + mean - y * np.log(mean))
         elif family.support != "binary":
             by_row = family.deviance(y, mean)
-        elif (y % 1).any():
+        elif (y != y.round()).any():
             by_row = 2 * (special.rel_entr(y, mean) + special.rel_entr(1 - y, 1 - mean))
         else:
-            by_row = -2 * np.log(np.abs(1 - y - mean))
+            by_row = (1 - y) - mean
+            np.log(np.abs(by_row, out=by_row), out=by_row)
+            by_row *= -2
         return np.einsum("dn,dn->d", prior, np.broadcast_to(by_row, prior.shape))
 
     def _residuals(self, fits: Solution) -> Array:
