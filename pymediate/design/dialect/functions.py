@@ -34,7 +34,7 @@ def _like(values: Any, x: Any) -> Any:
     return pd.Series(values, x.index) if isinstance(x, pd.Series) else values
 
 
-def _log(x: Any, base: float = np.e) -> Any:
+def _log(x: Any, base: Any = np.e) -> Any:
     exact = {2: np.log2, 10: np.log10}.get(base) if np.ndim(base) == 0 else None
     return exact(number(x)) if exact else np.log(number(x)) / np.log(base)
 

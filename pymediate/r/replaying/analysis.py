@@ -12,6 +12,7 @@ from pymediate.analyses import options
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.scales import outcome_spread
 from pymediate.analyses.setup import Setup, set_up
+from pymediate.engine.effects import Effects
 from pymediate.errors import ArgumentError
 from pymediate.inference.blocks import numerical_work
 from pymediate.models.registry import read_fit
@@ -144,7 +145,7 @@ def _check_size(n_rows: int, sims: int) -> None:
 
 
 def _result(
-    estimates: Estimates,
+    estimates: Estimates[Effects],
     setup: Setup,
     arguments: dict[str, Any],
     method: str,

@@ -15,7 +15,9 @@ from pymediate.results.estimates import Estimates
 _MOST_SHIFT = 0.5
 
 
-def summarize(means: Array, effects: Effects, level: float, interval: str | None) -> Estimates:
+def summarize(
+    means: Array, effects: Effects, level: float, interval: str | None
+) -> Estimates[Effects]:
     """Summarize the draws. A bootstrap has an `interval`, and its estimate comes last."""
     draws = _effects(means, effects)
     estimate, draws = (draws[-1], draws[:-1]) if interval else (effects.centers(draws), draws)
@@ -29,7 +31,7 @@ def summarize(means: Array, effects: Effects, level: float, interval: str | None
     return Estimates(effects, estimate, draws.std(axis=0, ddof=1), low, high, p_value, draws, False)
 
 
-def note_ties(found: Estimates) -> tuple[str, ...]:
+def note_ties(found: Estimates[Effects]) -> tuple[str, ...]:
     """Say so if R's p-values rest on the sign of a rounding error."""
     count = int((found.draws == 0).any(axis=(1, 2)).sum())
     note = (
@@ -39,7 +41,7 @@ def note_ties(found: Estimates) -> tuple[str, ...]:
     return (note,) if count else ()
 
 
-def check_scale_of_weights(simulation: Simulation, found: Estimates) -> tuple[str, ...]:
+def check_scale_of_weights(simulation: Simulation, found: Estimates[Effects]) -> tuple[str, ...]:
     """R's variance for a normal mediator grows with the weights. Raise if it shows, or note it."""
     mediator, effects = simulation.mediator, found.effects
     size = float(mediator.prior.mean())
