@@ -46,6 +46,7 @@ else:
             return MMMRegressor
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
+
 from pymediate.results.regts import RegtsResult
 
 __version__ = version("pymediate-causal")

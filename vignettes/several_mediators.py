@@ -66,15 +66,12 @@ def one_study(model, correlation, rng):
     together = pymediate.mediate(*fit(data, ["m1", "m2"], outcome), treat="t", rng=rng)
     alone = pymediate.mediate(*fit(data, ["m1"], outcome), treat="t", rng=rng)
     draws = together.draws
-    # Shuffling one mediator's draws shows what drawing the two models independently would give.
-    apart = draws["d_avg"] - draws["d_avg[m2]"] + rng.permutation(draws["d_avg[m2]"])
     for name, effect, own in [
         ("joint", "joint", draws["d_avg"]),
         ("m1", "m1", draws["d_avg[m1]"]),
         ("m2", "m2", draws["d_avg[m2]"]),
         ("direct", "direct", draws["z_avg"]),
         ("m1 alone", "m1", alone.d_avg_sims),
-        *[("joint, independent draws", "joint", apart)] * (model is model_1),
     ]:
         low, high = np.quantile(own, [0.025, 0.975])
         yield name, np.mean(own) / truth[effect] - 1, low < truth[effect] < high
@@ -95,6 +92,22 @@ def study(size, rng):
     )
 
 
+def coverage_of_independent_draws(size, rng):
+    """Return how often the joint effect's interval covers 44, with joint and independent draws."""
+    covered = []
+    for _ in range(size):
+        models, outcome = fit(hidden_cause(rng), ["m1", "m2"])
+        slopes = [rng.normal(own.params["t"], own.bse["t"], 1000) for own in models]
+        names = ["m1", "m2"]
+        others = rng.multivariate_normal(
+            outcome.params[names], outcome.cov_params().loc[names, names], 1000
+        )
+        apart = np.quantile((others.T * slopes).sum(axis=0), [0.025, 0.975])
+        joint = pymediate.mediate(models, outcome, treat="t", rng=rng).d_avg_ci
+        covered.append([low < 44 < high for low, high in (joint, apart)])
+    return 100 * np.mean(covered, axis=0)
+
+
 def main(size):
     rng = np.random.default_rng(1)
     data = hidden_cause(rng)
@@ -103,6 +116,8 @@ def main(size):
     for name in ("m1", "m2"):
         alone = pymediate.mediate(*fit(data, [name]), treat="t", rng=rng)
         print(f"Analysed alone, {name} takes credit for the other: {alone.d_avg:.1f}")
+    joint, apart = coverage_of_independent_draws(size, rng)
+    print(f"\nCoverage of 44: {joint:.1f}% with joint draws, {apart:.1f}% with independent ones.")
     print(f"\nBias and coverage in percent, over {size} data sets of {N} rows:\n")
     print(study(size, rng).round(1).to_string())
 
