@@ -249,3 +249,12 @@ def test_later_mediators_are_named_by_what_they_leave_out():
     assert {"ACME", "ACME, m0", "ACME, m1 but not m0"} <= set(table(result, "frame").index)
     ax = result.plot(Figure().subplots())
     assert "ACME: m1 but not m0" in [label.get_text() for label in ax.get_yticklabels()]
+
+
+def test_the_delta_method_asks_no_more_of_the_nodes_than_the_draws_do():
+    (first, second), _ = linear_fits(DATA)
+    outcome = smf.ols("y ~ t + m0 * m1 + x", DATA).fit()
+    linearized = mediate(second, outcome, treat="t", post_treatment=first, method="delta")
+    assert linearized.d0 == pytest.approx(
+        plug_in(second, outcome, post_treatment=first).d0, rel=1e-3
+    )

@@ -345,9 +345,9 @@ def test_an_exclusive_or_of_truth_values_is_left_alone():
 
 
 def test_glm_is_the_function_beside_its_subpackage():
-    from pymediate.models.glm import families
-    from pymediate.models.glm.fit import GlmFit
+    from pymediate.models.exponential import families
+    from pymediate.models.exponential.fit import GlmFit
 
     assert callable(pymediate.models.glm)
     assert families.Binomial.name == "binomial"
-    assert GlmFit.__module__ == "pymediate.models.glm.fit"
+    assert GlmFit.__module__ == "pymediate.models.exponential.fit"

@@ -109,9 +109,18 @@ class Inference:
         is_rough = any(len(own.names) > 1 and choose_rung(own).is_random for own in self.problems)
         step = _ROUGH_STEP if is_rough else _STEP
         rows = setup.uncertainty.sample if self.population else None
-        return delta(self._plan, problem.params, setup.covariance_root(), rows, step, self.runner)
+        return delta(
+            partial(self._plan, step=step),
+            problem.params,
+            setup.covariance_root(),
+            rows,
+            step,
+            self.runner,
+        )
 
-    def _plan(self, draws: Array, resampled: bool) -> Plan:
+    def _plan(self, draws: Array, resampled: bool, step: float = 1) -> Plan:
         sample = self.setup.uncertainty.sample
-        plans = [plan_means(own, sample, draws, resampled, self.level) for own in self.problems]
+        plans = [
+            plan_means(own, sample, draws, resampled, self.level, step) for own in self.problems
+        ]
         return plan_together(plans)

@@ -18,7 +18,7 @@ from pymediate.engine.confounding.system import Equation, System
 from pymediate.engine.path import Path
 from pymediate.errors import ArgumentError, ModelError
 from pymediate.inference.blocks import numerical_work
-from pymediate.models.glm.plain import plain_kind
+from pymediate.models.exponential.plain import plain_kind
 from pymediate.results.mediation import MediationResult
 from pymediate.results.sensitivity import SensitivityResult
 

@@ -24,14 +24,19 @@ _WORTH_SHORTCUT_NS = 6e7
 
 
 def plan_means(
-    problem: Problem, sample: Sample, draws: Array, resampled: bool, level: float = 0.95
+    problem: Problem,
+    sample: Sample,
+    draws: Array,
+    resampled: bool,
+    level: float = 0.95,
+    step: float = 1,
 ) -> Plan:
     """Plan the means at `draws`, which will come with counts if `resampled`.
 
-    `level` is that of the intervals that the draws are for.
+    `level` is that of the intervals that the draws are for. They are spread by `step` standard errors.
     """
     rows, groups = distinct_rows(problem)
-    planner = _Planner(problem, choose_rung(problem), rows, draws)
+    planner = _Planner(problem, choose_rung(problem), rows, draws, step)
     by_row = planner.exact_by_row()
     estimate = np.tensordot(rows.weights, by_row, 1)
     means: Means | None = None if resampled or problem.is_mixed else planner.on_subsample(estimate)
@@ -51,6 +56,7 @@ class _Planner:
     rung: Rung
     rows: WeightedRows
     draws: Array
+    step: float
 
     def exact_by_row(self) -> Array:
         """Return means[row, output, scenario] at the fitted parameters."""
@@ -61,7 +67,7 @@ class _Planner:
         )
         ample = on_probe(min(self.rung.ladder, key=lambda nodes: abs(nodes - 32)))
         check_domain(problem, ample, probe.weights)
-        errors = self._accuracy.standard_errors
+        errors = self._accuracy.standard_errors / self.step
         nodes = accuracy.choose_for_estimate(
             self.rung, on_probe, probe, fitted, errors * self._slack
         )

@@ -3,8 +3,6 @@
 Only this layer knows model types.
 """
 
-# The subpackage `glm` is loaded first, or loading it later would replace the function of that name.
-import pymediate.models.glm.fit  # noqa: F401
 from pymediate.models.fitters.aalen import aalen
 from pymediate.models.fitters.censored import survreg, tobit
 from pymediate.models.fitters.glmer import glmer

@@ -11,8 +11,8 @@ from scipy import special
 from pymediate.arrays import Array
 from pymediate.errors import ModelError
 from pymediate.models.base import Fit, Model, Use
+from pymediate.models.exponential.families import ExponentialLaw, Gaussian
 from pymediate.models.fitters.censored import Survreg
-from pymediate.models.glm.families import ExponentialLaw, Gaussian
 from pymediate.models.laws import Law, Statistics, Support
 from pymediate.models.likelihood.model import LikelihoodModel
 from pymediate.models.links import Identity, Link, Log

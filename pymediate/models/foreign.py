@@ -21,9 +21,9 @@ from pymediate.errors import ModelError, listing
 from pymediate.models.base import Fit
 from pymediate.models.censored import SurvregFit
 from pymediate.models.counts import CountFit
+from pymediate.models.exponential.fit import GlmFit
+from pymediate.models.exponential.model import root_of_penalty
 from pymediate.models.fitters.censored import Survreg
-from pymediate.models.glm.fit import GlmFit
-from pymediate.models.glm.model import root_of_penalty
 from pymediate.models.mixed import generalized
 from pymediate.models.mixed.linear import LinearMixedFit
 from pymediate.models.mixed.model import Grouping, MixedFit

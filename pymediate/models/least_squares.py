@@ -3,8 +3,8 @@
 import numpy as np
 
 from pymediate.arrays import Array, triangular_root
-from pymediate.models.glm.families import Gaussian
-from pymediate.models.glm.newton import Likelihood, NewtonRefitter
+from pymediate.models.exponential.families import Gaussian
+from pymediate.models.exponential.newton import Likelihood, NewtonRefitter
 from pymediate.models.links import Identity
 from pymediate.sampling import Sample
 

@@ -15,11 +15,11 @@ from pymediate.models.additive import AalenFit
 from pymediate.models.base import Fit
 from pymediate.models.censored import SurvregFit, TobitFit
 from pymediate.models.cox import CoxFit
+from pymediate.models.exponential import fit as glm
+from pymediate.models.exponential.gam import GamFit
 from pymediate.models.fitters.aalen import Aalen
 from pymediate.models.fitters.censored import Survreg, Tobit
 from pymediate.models.foreign import ForeignFit
-from pymediate.models.glm import fit as glm
-from pymediate.models.glm.gam import GamFit
 from pymediate.models.hurdle.fit import TwoPart, TwoPartFit
 from pymediate.models.mixed.generalized import GeneralizedMixedFit, is_mixedlm_fit
 from pymediate.models.mixed.linear import LinearMixedFit

@@ -12,7 +12,7 @@ from scipy import stats
 from pymediate.arrays import Array
 from pymediate.engine.effects import EFFECTS
 from pymediate.results.mediation import MediationResult
-from pymediate.results.summary import Cells, Summary, lay_out, number_cells
+from pymediate.summary import Cells, Summarized, Summary, lay_out, number_cells
 
 # The other effects are functions of these.
 COMPARED = ("d0", "d1", "z0", "z1", "tau")
@@ -26,7 +26,7 @@ _HEADINGS = {"estimate": "Estimates", "std_error": "Standard errors"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossCheck:
+class CrossCheck(Summarized):
     """The effects of a result beside those of R's `mediate`. It prints as its summary.
 
     Attributes
@@ -87,12 +87,6 @@ class CrossCheck:
         verdict = f"{n_off} of {len(self._agrees)} numbers differ by more than"
         facts = {"Verdict": f"{verdict if n_off else 'all agree within'} Monte Carlo error"}
         return lay_out("Cross-check with R", tables, facts | dict(self._facts), self.notes)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
 
 def _cells(rows: pd.DataFrame) -> Cells:

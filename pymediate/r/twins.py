@@ -23,7 +23,7 @@ from pymediate.models import links
 from pymediate.models.base import Fit, Model
 from pymediate.models.censored import SurvregFit
 from pymediate.models.counts import CountFit
-from pymediate.models.glm.fit import GlmFit
+from pymediate.models.exponential.fit import GlmFit
 from pymediate.models.mixed.generalized import GeneralizedMixedFit
 from pymediate.models.mixed.linear import LinearMixedFit
 from pymediate.models.mixed.model import MixedModel

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pymediate.errors import ArgumentError, suggestion
 from pymediate.results.mediation import MediationResult
-from pymediate.results.summary import Summary
+from pymediate.summary import Summarized, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +26,7 @@ class _NoSuchResultError(ArgumentError, KeyError):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Batch(Mapping[str, MediationResult]):
+class Batch(Summarized, Mapping[str, MediationResult]):
     """Results by label, or by position. It prints as all their summaries."""
 
     _members: dict[str, tuple[Any, MediationResult]]
@@ -101,12 +101,6 @@ class Batch(Mapping[str, MediationResult]):
 
     def __len__(self) -> int:
         return len(self._members)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     def _label(self, key: Any) -> str:
         if isinstance(key, Integral) and -len(self) <= int(key) < len(self):

@@ -10,14 +10,14 @@ import pandas as pd
 
 from pymediate.arrays import Array
 from pymediate.results.plot import plot_effects
-from pymediate.results.summary import Summary, summarize
+from pymediate.summary import Summarized, Summary, summarize
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Summarized):
     """Tests that two effects are equal. It prints as its summary, which has a line for each.
 
     R's fields `statistic`, `p_value` and `conf_int` are numbers if there is one test, and else
@@ -104,12 +104,6 @@ class Comparison:
 
     def __iter__(self) -> Iterator["Comparison"]:
         return (self[position] for position in range(len(self)))
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     @property
     def _rows(self) -> list[int]:

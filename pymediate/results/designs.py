@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pymediate.results.plot import plot_effects
-from pymediate.results.summary import Summary, estimate_cells, number_cells
 from pymediate.results.tabular import TabularResult, cell, interval
+from pymediate.summary import Summary, estimate_cells, number_cells
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

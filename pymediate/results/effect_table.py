@@ -13,14 +13,14 @@ from pymediate.errors import ArgumentError, listing
 from pymediate.results.estimates import NUMBERS, Estimates
 from pymediate.results.names import row_names
 from pymediate.results.plot import plot_effects
-from pymediate.results.summary import Summary, summarize
+from pymediate.summary import Summarized, Summary, summarize
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EffectTable:
+class EffectTable(Summarized):
     """Some effects with their intervals and draws. It prints as its summary."""
 
     _estimates: Estimates[Any]
@@ -65,12 +65,6 @@ class EffectTable:
         effects = [e for e in self._rows["effect"].unique() if not e.startswith("prop_")]
         table, null = self._table().assign(arm="average"), self._contrasts.null[0]
         return plot_effects(table, effects, ["average"], self._axis_label, null, ax)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     @property
     def _contrasts(self) -> Contrasts:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pymediate.results.names import row_names
-from pymediate.results.summary import Summary, lay_out, number_cells
+from pymediate.summary import Summarized, Summary, lay_out, number_cells
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EValues:
+class EValues(Summarized):
     """E-values of mediation effects. It prints as its summary."""
 
     _table: pd.DataFrame
@@ -37,9 +37,3 @@ class EValues:
         table = self._table.set_axis(row_names(self._table))[list(columns)].rename(columns=columns)
         heading = "Unmeasured Confounding of the Mediator and the Outcome"
         return lay_out("E-values", {heading: number_cells(table)}, self._facts, self.notes)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html

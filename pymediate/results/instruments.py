@@ -10,8 +10,8 @@ import pandas as pd
 from pymediate.arrays import Array
 from pymediate.errors import ArgumentError, listing
 from pymediate.results.plot import EFFECT_TYPES
-from pymediate.results.summary import Summary, estimate_cells, number_cells
 from pymediate.results.tabular import TabularResult, cell, interval, plot_table
+from pymediate.summary import Summary, estimate_cells, number_cells
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

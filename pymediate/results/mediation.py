@@ -16,8 +16,8 @@ from pymediate.results.groups import GroupEffects, plot_groups
 from pymediate.results.names import EFFECT_NAMES
 from pymediate.results.origin import Origin
 from pymediate.results.plot import ARMS, EFFECT_TYPES, plot_effects
-from pymediate.results.summary import Summary, summarize
 from pymediate.results.wording import NATURAL_NAMES, Rows, correlation_line, method_line
+from pymediate.summary import Summarized, Summary, summarize
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,7 +50,7 @@ def _fields(name: str) -> tuple[_Field[Any], _Field[tuple[Any, Any]], _Field[Any
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MediationResult:
+class MediationResult(Summarized):
     """Mediation effects with their intervals and draws. It prints as its summary.
 
     R's fields are `d0`, `d1`, `d_avg` (ACME), `z0`, `z1`, `z_avg` (ADE), `n0`, `n1`, `n_avg`
@@ -262,12 +262,6 @@ class MediationResult:
             for arm in (["average"] if effect == "total" else arms)
         }
         return plot_groups(self.tidy(by), series, self._by_group().name, label, self._null, ax)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     def _on_scale(self, scale: str) -> "MediationResult":
         """Return the same means and draws as ratios of another kind."""

@@ -12,8 +12,8 @@ from pymediate.arrays import Array
 from pymediate.engine.designs.varying import EFFECT_NAMES
 from pymediate.errors import ArgumentError
 from pymediate.results.plot import EFFECT_TYPES, plot_effects
-from pymediate.results.summary import Summary, estimate_cells, number_cells
 from pymediate.results.tabular import TabularResult, cell, interval, pick
+from pymediate.summary import Summary, estimate_cells, number_cells
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,7 +13,7 @@ from pymediate.errors import ArgumentError, look_up
 from pymediate.results import sensitivity_plot
 from pymediate.results.estimates import NUMBERS
 from pymediate.results.mediation import MediationResult
-from pymediate.results.summary import Summary, summarize
+from pymediate.summary import Summarized, Summary, summarize
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,7 +51,7 @@ def _thresholds(letter: str) -> tuple[Any, Any, Any]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SensitivityResult:
+class SensitivityResult(Summarized):
     """The effects along a grid of `rho`, the correlation of the two models' errors.
 
     R's fields `d0`, `d1`, `z0`, `z1`, `tau`, `nu0` and `nu1` are arrays that follow `rho`. Each
@@ -228,12 +228,6 @@ class SensitivityResult:
         return sensitivity_plot.plot_contours(
             *tables.popitem(), sign, limits, r_type, null, levels, ax
         )
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     @property
     def _unexplained(self) -> float:

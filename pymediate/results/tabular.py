@@ -11,7 +11,7 @@ from pymediate.arrays import Array
 from pymediate.errors import ArgumentError, suggestion
 from pymediate.inference.intervals import percentile_interval
 from pymediate.results.plot import ARMS, EFFECT_TYPES, plot_effects
-from pymediate.results.summary import Cells, Summary, lay_out
+from pymediate.summary import Cells, Summarized, Summary, lay_out
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,7 +57,7 @@ def pick(argument: str, given: str | Sequence[str], choices: Sequence[str]) -> l
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class TabularResult:
+class TabularResult(Summarized):
     """A table of effects that prints as its summary.
 
     Attributes
@@ -92,12 +92,6 @@ class TabularResult:
     def summary(self) -> Summary:
         """Return R's table, with the sample and the method."""
         raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     def _lay_out(self, title: str, tables: Mapping[str, Cells]) -> Summary:
         dropped = f"{self.n_dropped} row{'s' * (self.n_dropped != 1)} dropped"

@@ -5,7 +5,7 @@ from typing import Any
 from pymediate.analyses.arms import Arms
 from pymediate.errors import ModelError
 from pymediate.models.base import Fit
-from pymediate.models.glm.fit import MODEL_CLASSES
+from pymediate.models.exponential.fit import MODEL_CLASSES
 from pymediate.models.registry import read_fit
 from pymediate.sampling import Sample
 

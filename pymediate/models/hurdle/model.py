@@ -14,9 +14,9 @@ from pymediate.design.scales import Transformed
 from pymediate.errors import DataError
 from pymediate.models.base import Model, Refitter
 from pymediate.models.covariance import join_roots
-from pymediate.models.glm import families
-from pymediate.models.glm.model import GeneralizedLinearModel
-from pymediate.models.glm.newton import Likelihood
+from pymediate.models.exponential import families
+from pymediate.models.exponential.model import GeneralizedLinearModel
+from pymediate.models.exponential.newton import Likelihood
 from pymediate.models.hurdle.link import TwoPartMean
 from pymediate.models.laws import Atom
 from pymediate.models.links import Identity, Log

@@ -17,8 +17,8 @@ from pymediate.models.hurdle.fit import TwoPart, TwoPartFit
 from pymediate.models.hurdle.model import TwoPartModel
 from pymediate.models.hurdle.plot import plot_parts
 from pymediate.models.laws import Atom
-from pymediate.results.summary import Summary, summarize
 from pymediate.sampling import Sample
+from pymediate.summary import Summarized, Summary, summarize
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +27,7 @@ _PREDICTIONS = ("mean", "prob", "amount")
 
 
 @dataclass(frozen=True, repr=False)
-class TwoPartResults:
+class TwoPartResults(Summarized):
     """A fitted two-part model. It prints as its summary.
 
     Attributes
@@ -119,9 +119,6 @@ class TwoPartResults:
             1 - law.chance.mean(eta[1]),
         )
         return plot_parts(chances, is_off, scores, sample.weights, self.model.link.dist, ax)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
 
     @property
     def _rows(self) -> Array:

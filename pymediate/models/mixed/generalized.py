@@ -14,8 +14,8 @@ from pymediate.design.random_terms import add_random_columns
 from pymediate.errors import ModelError
 from pymediate.models import links
 from pymediate.models.base import Model, Use
-from pymediate.models.glm import families
-from pymediate.models.glm.newton import Likelihood
+from pymediate.models.exponential import families
+from pymediate.models.exponential.newton import Likelihood
 from pymediate.models.mixed import search
 from pymediate.models.mixed.laplace import LaplaceRefitter
 from pymediate.models.mixed.model import Grouping, MixedFit, MixedModel

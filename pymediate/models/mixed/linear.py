@@ -12,7 +12,7 @@ from pymediate.design.random_terms import add_random_columns
 from pymediate.errors import ModelError
 from pymediate.models.base import Model, Use
 from pymediate.models.covariance import check_enough_rows
-from pymediate.models.glm.families import Gaussian
+from pymediate.models.exponential.families import Gaussian
 from pymediate.models.links import Identity
 from pymediate.models.mixed import search
 from pymediate.models.mixed.model import Grouping, MixedFit, MixedModel

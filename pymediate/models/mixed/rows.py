@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from pymediate.arrays import Array
-from pymediate.models.glm.newton import Likelihood
+from pymediate.models.exponential.newton import Likelihood
 from pymediate.models.mixed import small
 
 _NUDGE = 1e-7

@@ -12,8 +12,8 @@ from pymediate.arrays import Array
 from pymediate.design.aliasing import independent_columns
 from pymediate.models import links
 from pymediate.models.base import Fit, Model
-from pymediate.models.glm.model import GeneralizedLinearModel
-from pymediate.models.glm.newton import Likelihood
+from pymediate.models.exponential.model import GeneralizedLinearModel
+from pymediate.models.exponential.newton import Likelihood
 from pymediate.r.replaying import refusals
 from pymediate.r.replaying.columns import in_r_columns
 from pymediate.r.replaying.regression import Regression

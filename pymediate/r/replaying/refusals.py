@@ -15,8 +15,8 @@ from pymediate.design.scales import Scale
 from pymediate.errors import ModelError
 from pymediate.models import links
 from pymediate.models.base import Fit
-from pymediate.models.glm.fit import GlmFit
-from pymediate.models.glm.model import GeneralizedLinearModel
+from pymediate.models.exponential.fit import GlmFit
+from pymediate.models.exponential.model import GeneralizedLinearModel
 from pymediate.r.replaying.columns import has_own_contrasts, is_ordered, source_column
 
 # Calls whose value in one row depends on the other rows.

@@ -16,7 +16,7 @@ from pymediate.design.matrix import Design
 from pymediate.errors import EstimationError
 from pymediate.models import links
 from pymediate.models.covariance import residual_factor
-from pymediate.models.glm.newton import Likelihood
+from pymediate.models.exponential.newton import Likelihood
 from pymediate.sampling import Sample
 
 _MOST_STEPS = 25

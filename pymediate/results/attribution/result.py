@@ -18,7 +18,7 @@ from pymediate.models.attribution.mixture import split as split_table
 from pymediate.results.attribution import notes, plots
 from pymediate.results.attribution.evidence import describe, read_evidence
 from pymediate.results.attribution.variables import Variables, setting
-from pymediate.results.summary import Summary, lay_out
+from pymediate.summary import Summarized, Summary, lay_out
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +28,7 @@ _CURVE_POINTS = 120
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AttributionResult:
+class AttributionResult(Summarized):
     """The response classes of two exposures, to be asked about any evidence.
 
     A class is the outcome under neither exposure, the second, the first and both, such as "0001".
@@ -208,12 +208,6 @@ class AttributionResult:
         }
         cells = pd.Index(["00", "01", "10", "11"], name="exposures")
         return pd.DataFrame(columns, pd.MultiIndex.from_product([cells, self._codes]))
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     @property
     def _codes(self) -> "pd.Index[Any]":

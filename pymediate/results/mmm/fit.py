@@ -18,7 +18,7 @@ from pymediate.errors import ArgumentError, suggestion
 from pymediate.results.mmm import plots
 from pymediate.results.mmm.report import summarize_fit
 from pymediate.results.mmm.tables import labelled, labels, whole_number
-from pymediate.results.summary import Summary
+from pymediate.summary import Summarized, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +27,7 @@ MOST_PATHS, MOST_PLOTTED = 5_000_000, 200
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MMMFit:
+class MMMFit(Summarized):
     """Penalised coefficients in the data's units. Each table is a fresh copy."""
 
     _study: Study
@@ -170,9 +170,3 @@ class MMMFit:
         """Return the largest indirect effects and paths, and how the fit was made."""
         paths = self.paths(10, standardized=True)
         return summarize_fit(self._study, self._penalty, self._stages, paths, self.n_dropped)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html

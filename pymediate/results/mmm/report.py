@@ -11,7 +11,7 @@ from pymediate.engine.mmm.paths import count_paths, largest
 from pymediate.engine.mmm.study import Penalty, Study
 from pymediate.errors import listing
 from pymediate.results.mmm.tables import arrows
-from pymediate.results.summary import Summary, lay_out, number_cells
+from pymediate.summary import Summary, lay_out, number_cells
 
 _SHOWN = 10
 

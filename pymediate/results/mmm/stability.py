@@ -8,14 +8,14 @@ from scipy import sparse
 
 from pymediate.engine.mmm.study import Study
 from pymediate.results.mmm.tables import arrows, labelled, labels
-from pymediate.results.summary import Summary, lay_out, number_cells
+from pymediate.summary import Summarized, Summary, lay_out, number_cells
 
 _ROLES = ("exposure", "mediator", "outcome")
 _SHOWN = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Stability:
+class Stability(Summarized):
     """The share of half-samples in which each entry of the fit's tables is nonzero."""
 
     alpha: pd.DataFrame
@@ -71,9 +71,3 @@ class Stability:
             "Paths": f"{stable:,} of {len(self._paths):,} are selected in at least 90%",
         }
         return lay_out("Selection Stability", {"Most stable paths": number_cells(table)}, facts, [])
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html

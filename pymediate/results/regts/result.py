@@ -10,7 +10,7 @@ from pymediate.arrays import Array
 from pymediate.design.columns import as_names
 from pymediate.errors import ArgumentError, suggestion
 from pymediate.results.regts import plots, tables
-from pymediate.results.summary import Summary
+from pymediate.summary import Summarized, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +38,7 @@ class Predictive(Protocol):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RegtsResult:
+class RegtsResult(Summarized):
     """The posterior of each exposure's direct, indirect and total effects.
 
     Attributes
@@ -68,12 +68,6 @@ class RegtsResult:
     def summary(self) -> Summary:
         """Return the effects as text, with a warning if the chains have not mixed."""
         return tables.summarize_effects(self._table, self.conf_level, self._facts, self._notes)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     @property
     def has_mixed(self) -> bool:

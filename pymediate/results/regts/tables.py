@@ -7,7 +7,7 @@ import pandas as pd
 
 from pymediate.arrays import Array
 from pymediate.inference.gibbs import STATISTICS
-from pymediate.results.summary import Cells, Summary, estimate_cells, lay_out
+from pymediate.summary import Cells, Summary, estimate_cells, lay_out
 
 KEYS = ["effect", "exposure", "mediator"]
 # The limits that Vehtari and others (2021) advise.

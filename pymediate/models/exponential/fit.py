@@ -12,9 +12,9 @@ from pymediate.arrays import Array
 from pymediate.errors import ModelError
 from pymediate.models import links
 from pymediate.models.base import Fit, Model, Use
-from pymediate.models.glm import families
-from pymediate.models.glm.model import GeneralizedLinearModel, not_converged
-from pymediate.models.glm.newton import Likelihood
+from pymediate.models.exponential import families
+from pymediate.models.exponential.model import GeneralizedLinearModel, not_converged
+from pymediate.models.exponential.newton import Likelihood
 from pymediate.sampling import Sample
 
 _FIXED: dict[type, tuple[families.Family, links.Link]] = {

@@ -11,7 +11,7 @@ from pymediate.design.matrix import Design
 from pymediate.errors import ModelError
 from pymediate.models.base import Model
 from pymediate.models.covariance import check_enough_rows, check_finite, residual_factor
-from pymediate.models.glm.newton import Likelihood, NewtonRefitter, Penalty
+from pymediate.models.exponential.newton import Likelihood, NewtonRefitter, Penalty
 from pymediate.sampling import Sample
 
 # In standard errors: how far from the maximum an optimizer may have stopped.

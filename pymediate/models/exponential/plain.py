@@ -6,7 +6,7 @@ import numpy as np
 
 from pymediate.models import links
 from pymediate.models.base import Model
-from pymediate.models.glm.fit import MODEL_CLASSES
+from pymediate.models.exponential.fit import MODEL_CLASSES
 
 
 def plain_kind(fit: Any, model: Model) -> str:

@@ -28,6 +28,20 @@ class Summary(str):
         return self.html
 
 
+class Summarized:
+    """A result that prints as its summary."""
+
+    def summary(self) -> Summary:
+        """Return the table, with its context."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
+
+
 def summarize(
     title: str,
     subtitle: str,

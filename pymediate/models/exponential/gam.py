@@ -12,7 +12,7 @@ from pymediate.arrays import Array
 from pymediate.design.formula import Formula, read_formula
 from pymediate.design.smooths import Smooth, add_smooth
 from pymediate.errors import ModelError
-from pymediate.models.glm.fit import GlmFit
+from pymediate.models.exponential.fit import GlmFit
 
 
 class GamFit(GlmFit):

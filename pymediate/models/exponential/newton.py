@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymediate.arrays import Array
-from pymediate.models.glm.families import Family, Gaussian
+from pymediate.models.exponential.families import Family, Gaussian
 from pymediate.models.information import Information, free_direction
 from pymediate.models.likelihood.surface import is_sound
 from pymediate.models.links import Identity, Link
