@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special
 
 from pymediate import MediationError, attribute, datasets
+from pymediate.engine.attribution import bootstrap_limits
 from pymediate.models.attribution.risks import INEQUALITIES, in_order
 from vignettes.attribution import ASBESTOS, BOTH, CLASSES, design_d1, true_shares
 
@@ -178,6 +179,19 @@ def test_intervals_cover_the_bounds(asbestos):
     assert no_cases.probabilities().loc["1111", "conf_high"] == pytest.approx(0.03, abs=0.011)
     with pytest.raises(MediationError, match="probability of this evidence is zero"):
         no_cases.probabilities({"z": 0, "m": 0, "y": 1})
+
+
+@pytest.mark.parametrize("sims", [39, 50, 200])
+def test_limits_hold_their_level_with_few_resamples(sims):
+    """The distance between limits of uniform draws is the chance that they hold one more."""
+    low, high = bootstrap_limits(np.random.default_rng(1).random((sims, 5000)), 0.95)
+    assert (high - low).mean() == pytest.approx(0.95, abs=0.002)
+
+
+def test_an_exposure_can_be_named_other():
+    data = table([5, 20, 30, 60], [100] * 4).rename(columns={"z": "other"})
+    fit = attribute(data, exposures=["other", "m"], outcome="y", weights="n", sims=0)
+    assert list(fit.responsibility().index) == ["other", "m", "other causes"]
 
 
 def test_rows_in_any_form_equal_their_counts(asbestos):

@@ -167,6 +167,26 @@ def test_an_uninformative_secondary_outcome_is_admitted(kind):
     assert ((found["conf_low"] <= SHARES) & (found["conf_high"] >= SHARES)).all()
 
 
+@pytest.mark.parametrize("codes", [[99_999], [-99, -99, -99], [40]])
+def test_outliers_do_not_silently_capture_a_class(codes):
+    data = DATA.copy()
+    data.loc[: len(codes) - 1, "w"] = codes
+    fit = attribute(data, **D1, components="shared", starts=2, sims=20, rng=1)
+    found, truth = fit.probabilities(), vignette.true_shares()
+    assert not fit.identified
+    assert f"w={codes[0]} is so far" in " ".join(fit.notes)
+    assert ((found["conf_low"] <= truth) & (truth <= found["conf_high"])).all()
+
+
+def test_refits_do_not_stop_on_a_plateau(d1):
+    fit, best = d1._fit, d1._fit.mixture.best
+    for counts in fit._counts(200, 1, slice(0, 100)):
+        likelihood = Likelihood(fit.rows, counts, best.layout, fit.mixture.spread)
+        refit = climb(likelihood, best.layout.pack(best.table), is_refit=True)
+        finished = climb(likelihood, best.layout.pack(refit.table))
+        assert_allclose(refit.shares, finished.shares, atol=1e-3)
+
+
 def test_two_alike_classes_are_named_and_do_no_harm():
     fit = attribute(simulate(np.array([0, 4, 8, 8, 12, 16])), **ZMYW, components="shared", sims=0)
     assert fit.identified

@@ -121,7 +121,7 @@ class Attribution:
             if self.mixture is None or self.refits.tables is not None:
                 draws = self._estimate_draws(self.refits, query)
                 error = draws.std(axis=0, ddof=1)
-                spanned.append(percentile_interval(draws, level))
+                spanned.append(bootstrap_limits(draws, level))
             if (is_open := self._rests_on_bounds(evidence)).any():
                 limits = self._bounds_interval(self.refits, query, chance, level)
                 spanned.append(np.where(is_open, limits, estimates[0]))
@@ -154,9 +154,7 @@ class Attribution:
         draws = np.concatenate(parts, axis=1)
         # A resample in which nobody matches the evidence allows whatever the classes do.
         lower, upper = np.where(np.isnan(draws), np.array(point.extremes())[:, None], draws)
-        return np.stack(
-            [percentile_interval(lower, level)[0], percentile_interval(upper, level)[1]]
-        )
+        return np.stack([bootstrap_limits(lower, level)[0], bootstrap_limits(upper, level)[1]])
 
     def _refitted(self, refits: Refits, point: Query) -> Iterator[tuple[slice, Query, Risks]]:
         for part, sizes in self._batches(refits, point):
@@ -212,6 +210,14 @@ class Attribution:
                 tables.append(climb(likelihood, parameters, is_refit=True).table)
         outcome, exposure = zip(*((fit.outcome, fit.exposure) for fit in fits), strict=True)
         return np.array(is_kept), np.array(outcome), np.array(exposure), np.array(tables)
+
+
+def bootstrap_limits(draws: Array, level: float) -> Array:
+    """Return percentile limits at the ranks (draws + 1) * tail, which hold `level` on average.
+
+    The usual interpolation holds only (draws - 1) / (draws + 1) of it: 94% for 95% from 200.
+    """
+    return percentile_interval(draws, min(level * (len(draws) + 1) / (len(draws) - 1), 1))
 
 
 def parallel_cost(rows: Rows) -> float:

@@ -9,7 +9,7 @@ from pymediate.arrays import Array
 from pymediate.models.attribution.mixture import Layout, Likelihood, State
 
 _MOST_EM_STEPS, _MOST_NEWTON_STEPS = 30, 400
-_TOLERANCE, _REFIT_TOLERANCE = 1e-7, 1e-2
+_TOLERANCE, _REFIT_TOLERANCE = 1e-7, 1e-4
 # EM's steps are the cheaper, until they gain less than this.
 _SLOW_GAIN = 5.0
 # More damping than this can shorten a step enough to pass for convergence.
@@ -41,7 +41,7 @@ class Optimum:
 def climb(likelihood: Likelihood, start: Array, is_refit: bool = False) -> Optimum:
     """Maximize from the parameters `start`. A step that would go downhill is never taken.
 
-    A refit starts near its maximum, and needs it only to well within the sampling error.
+    A refit starts near its maximum and needs fewer digits, but must not stop on a plateau.
     """
     em_steps, tolerance = (1, _REFIT_TOLERANCE) if is_refit else (_MOST_EM_STEPS, _TOLERANCE)
     state = likelihood.evaluate(start)

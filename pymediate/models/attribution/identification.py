@@ -11,6 +11,7 @@ from pymediate.models.attribution.classes import N_CELLS, responses
 from pymediate.models.attribution.climb import Optimum, climb
 from pymediate.models.attribution.mixture import split
 from pymediate.models.attribution.risks import Risks, log_likelihood
+from pymediate.models.attribution.rows import Rows
 from pymediate.models.attribution.search import Search
 from pymediate.models.attribution.unlabelled import classless_bic
 
@@ -19,6 +20,8 @@ _MOST_RIVALS = 8
 _MOST_REFUSED_MERGERS = 3
 _FEWEST_TIED = 10
 _MISFIT_LEVEL = 0.001
+# Outliers are sought among this many people at each end, and at most this part of everyone.
+_MOST_OUTLIERS, _MOST_OUTLYING_PART = 10, 0.02
 # Maxima disagree if a share differs by this part of the width of its bounds.
 _DISAGREEMENT = 0.2
 
@@ -39,6 +42,8 @@ class Identification:
         Whether the risks that its shares imply agree with the observed ones.
     heap
         A repeated value of the secondary outcome that a component has collapsed onto.
+    outlier
+        A value of the secondary outcome so far from the rest that it can capture a class.
     rivals
         Other maxima that are nearly as high.
     rivals_disagree
@@ -50,13 +55,15 @@ class Identification:
     beats_classless: bool
     fits_risks: bool
     heap: float | None
+    outlier: float | None
     rivals: tuple[Optimum, ...]
     rivals_disagree: bool
 
     @property
     def is_informative(self) -> bool:
         """Whether the model can be trusted to narrow the bounds at all."""
-        return self.is_determined and self.beats_classless and self.fits_risks and self.heap is None
+        is_regular = self.heap is None and self.outlier is None
+        return self.is_determined and self.beats_classless and self.fits_risks and is_regular
 
 
 def examine(search: Search, optima: list[Optimum], risks: Risks, widths: Array) -> Identification:
@@ -76,6 +83,7 @@ def examine(search: Search, optima: list[Optimum], risks: Risks, widths: Array) 
         < classless_bic(search.rows, risks, search.spread),
         _fits_risks(search, best, risks),
         _heap(search, best),
+        find_outlier(search.rows),
         rivals,
         bool((gaps > _DISAGREEMENT).any()),
     )
@@ -125,6 +133,22 @@ def _fits_risks(search: Search, best: Optimum, risks: Risks) -> bool:
     implied = responses(search.monotone) @ special.softmax(split(best.table)[0][0] @ x, axis=0)
     gap = log_likelihood(risks.at(x, False), tally) - log_likelihood(implied.clip(0, 1), tally)
     return bool(2 * gap < special.chdtri(N_CELLS * len(x), _MISFIT_LEVEL))
+
+
+def find_outlier(rows: Rows) -> float | None:
+    """Return the farthest value, if its residual is beyond the bulk by half the bulk's range.
+
+    The likelihood gives up a whole class to fit such a value, and merges its members with others.
+    """
+    residuals, total = rows.regress()[1], rows.counts.sum()
+    order = np.argsort(residuals, kind="stable")
+    trimmed = min(_MOST_OUTLIERS, _MOST_OUTLYING_PART * total)
+    ends = np.searchsorted(np.cumsum(rows.counts[order]), [trimmed + 1, total - trimmed])
+    low, high = residuals[order[ends]]
+    distances = np.abs(residuals - (low + high) / 2)
+    if distances.max() <= high - low:
+        return None
+    return float(rows.centre + rows.scale * rows.secondary[distances.argmax()])
 
 
 def _heap(search: Search, best: Optimum) -> float | None:

@@ -80,6 +80,11 @@ def _about_mixture(fit: Attribution, mixture: Mixture, variables: Variables) -> 
         reasons.append(
             f"a normal component has collapsed onto the rows with {name}={checks.heap:.6g}"
         )
+    if checks.outlier is not None:
+        reasons.append(
+            f"{name}={checks.outlier:.6g} is so far from the rest that it can take a class for "
+            "itself (correct such values, or set them to NaN)"
+        )
     if checks.rivals_disagree:
         reasons.append("maxima that are nearly as high give different shares")
     if not mixture.best.converged:

@@ -60,7 +60,8 @@ class AttributionResult:
                 "Responsibility is for an outcome that occurred, and given has "
                 f"{setting(self._variables.outcome, 0)}. Use probabilities or counterfactuals."
             )
-        causes = [self._variables.first.name, self._variables.second.name, "other"]
+        causes = [self._variables.first.name, self._variables.second.name]
+        causes.append("other causes" if "other" in causes else "other")
         evidence = replace(evidence, outcome=np.ones_like(evidence.outcome))
         table = self._table(scores, evidence, people, pd.Index(causes, name="cause"))
         table.loc[np.repeat(~is_case, len(causes))] = np.nan
