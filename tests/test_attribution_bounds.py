@@ -188,6 +188,14 @@ def test_limits_hold_their_level_with_few_resamples(sims):
     assert (high - low).mean() == pytest.approx(0.95, abs=0.002)
 
 
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_alphabetical_order_does_not_say_which_word_is_the_event(dtype):
+    counts = datasets.load("asbestos")
+    counts["cancer"] = counts["cancer"].map({0: "healthy", 1: "case"}).astype(dtype)
+    with pytest.raises(MediationError, match="not clear which means present"):
+        attribute(counts, exposures=["smoking", "asbestos"], outcome="cancer", weights="count")
+
+
 def test_an_exposure_can_be_named_other():
     data = table([5, 20, 30, 60], [100] * 4).rename(columns={"z": "other"})
     fit = attribute(data, exposures=["other", "m"], outcome="y", weights="n", sims=0)

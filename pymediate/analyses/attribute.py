@@ -11,7 +11,7 @@ import numpy as np
 from pymediate.analyses import options
 from pymediate.arrays import Array, chunks, triangular_root
 from pymediate.design.aliasing import dependent_columns
-from pymediate.design.binary import Binary
+from pymediate.design.binary import Binary, without_default_order
 from pymediate.design.columns import Columns, as_names, as_numbers, read_columns
 from pymediate.engine.attribution import COLUMNS, Attribution, Mixture, parallel_cost
 from pymediate.errors import ArgumentError, DataError, EstimationError, ModelError, listing
@@ -135,7 +135,7 @@ def _read(
     present, binary = {} if present is None else present, [*names, outcome]
     if not isinstance(present, Mapping) or set(present) - set(binary):
         raise ArgumentError(f"present must map some of {listing(binary)} to a value each.")
-    first, second, event = (Binary.learn(columns.table[n], present.get(n)) for n in binary)
+    first, second, event = (Binary.learn(without_default_order(columns.table[n]), present.get(n)) for n in binary)
     return columns, Variables(first, second, event, secondary, columns.covariates)
 
 

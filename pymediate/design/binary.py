@@ -68,6 +68,13 @@ class Binary:
         return lookup[positions]
 
 
+def without_default_order(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Return sorted categories as plain values, since `astype("category")` chose that order."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
+        return column.astype(object) if column.cat.categories.is_monotonic_increasing else column
+    return column
+
+
 def _key(value: Any) -> Any:
     if isinstance(value, Real | np.bool_):
         return int(float(value)) if float(value).is_integer() else float(value)

@@ -33,7 +33,7 @@ def plan_means(
 ) -> Plan:
     """Plan the means at `draws`, which will come with counts if `resampled`.
 
-    `level` is that of the intervals that the draws are for. They are spread by `step` standard errors.
+    `level` is that of the intervals that the draws are for. They spread `step` standard errors.
     """
     rows, groups = distinct_rows(problem)
     planner = _Planner(problem, choose_rung(problem), rows, draws, step)
