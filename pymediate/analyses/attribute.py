@@ -135,7 +135,9 @@ def _read(
     present, binary = {} if present is None else present, [*names, outcome]
     if not isinstance(present, Mapping) or set(present) - set(binary):
         raise ArgumentError(f"present must map some of {listing(binary)} to a value each.")
-    first, second, event = (Binary.learn(without_default_order(columns.table[n]), present.get(n)) for n in binary)
+    first, second, event = (
+        Binary.learn(without_default_order(columns.table[n]), present.get(n)) for n in binary
+    )
     return columns, Variables(first, second, event, secondary, columns.covariates)
 
 

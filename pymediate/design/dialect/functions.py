@@ -1,5 +1,6 @@
 """The functions that an R formula may call, and R's rules for truth values and missing ones."""
 
+import math
 from functools import reduce
 from typing import Any
 
@@ -34,7 +35,7 @@ def _like(values: Any, x: Any) -> Any:
     return pd.Series(values, x.index) if isinstance(x, pd.Series) else values
 
 
-def _log(x: Any, base: Any = np.e) -> Any:
+def _log(x: Any, base: Any = math.e) -> Any:
     exact = {2: np.log2, 10: np.log10}.get(base) if np.ndim(base) == 0 else None
     return exact(number(x)) if exact else np.log(number(x)) / np.log(base)
 
