@@ -385,7 +385,7 @@ def run(model_m=M, model_y=None, **arguments):
         (lambda: models.survreg("time ~ t", D, event="grade"), DataError, "numbers or truth"),
         (lambda: models.survreg("time ~ t", D, event=[1, 0]), ArgumentError, "for each row"),
         (lambda: models.survreg("m ~ t", D), DataError, "times above zero"),
-        (lambda: models.survreg("grade ~ t", D), ValueError, "non-numeric"),
+        (lambda: models.survreg("grade ~ t", D), ValueError, "must be numeric"),
         (lambda: models.survreg("time ~ t", D, event="t"), ModelError, "finite maximum"),
         (lambda: models.tobit("m ~ t", D), DataError, "outside the limits"),
         (lambda: models.tobit("m ~ t", D, lower=1, upper=0), ArgumentError, "below upper"),

@@ -57,9 +57,12 @@ def test_a_rare_outcome_gives_the_unit_level_odds_ratio():
 
 def test_tests_and_plots_are_against_one():
     outcome = smf.logit("yb ~ t + m + x", DATA).fit(disp=0)
-    plain, ratio = (mediate(M, outcome, treat="t", scale=s, rng=1) for s in ("difference", "ratio"))
+    scales = ("difference", "ratio")
+    plain, ratio = (mediate(M, outcome, treat="t", scale=s, rng=1) for s in scales)
     assert (ratio.z0_p, ratio.d1_p) == (plain.z0_p, plain.d1_p)
-    assert ratio.n1 == pytest.approx(plain.n1)
+    # For a population, the error from sampling rows is added on each result's own scale.
+    own = [mediate(M, outcome, treat="t", scale=s, target="sample", rng=1) for s in scales]
+    assert own[1].n1 == pytest.approx(own[0].n1)
     assert list(ratio.plot().lines[0].get_xdata()) == [1, 1]
     plt.close("all")
 

@@ -138,7 +138,10 @@ def by_name_of(result, name, column):
 
 
 @pytest.mark.parametrize("case", [CASES[0], CASES[6], CASES[7]], ids=lambda case: case[2])
-def test_draws_against_many_points(case):
+@pytest.mark.parametrize("is_slow", [False, True])
+def test_draws_against_many_points(case, is_slow, monkeypatch):
+    """The manual states a bound of 2%, and three times that where more points would be slow."""
+    monkeypatch.setattr("pymediate.engine.accuracy._SLOW_NS_PER_ROW", 0 if is_slow else np.inf)
     kinds, fitter, formula = case
     data = simulate(kinds, 300)
     setup = problem_of(fit_mediators(kinds, data), fitter(formula, data).fit(disp=0))
@@ -150,8 +153,8 @@ def test_draws_against_many_points(case):
     exact = contrasts(fine.total(draws[:60], np.full(300, 1 / 300)))
     found = contrasts(plan_means(problem, setup.uncertainty.sample, draws, False).means(draws[:60]))
     errors = np.sqrt(np.mean((found - exact) ** 2, axis=0)) / exact.std(axis=0)
-    assert errors.max() < 0.025
-    assert np.median(errors) < 0.0125
+    assert errors.max() < (0.06 if is_slow else 0.025)
+    assert np.median(errors) < (0.03 if is_slow else 0.0125)
 
 
 def pairwise_maximum(fits, data, counts=1):

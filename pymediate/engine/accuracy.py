@@ -4,6 +4,7 @@ Errors are those of contrasts between scenarios, in units of the contrasts' stan
 which come from a few pilot draws.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -144,9 +145,13 @@ def choose_for_draws(
 
 
 def choose_for_estimate(
-    rung: Rung, integrands: Integrands, probe: WeightedRows, fitted: Array, standard_errors: Array
+    rung: Rung,
+    by_row: Callable[[int], Array],
+    probe: WeightedRows,
+    link_cost: float,
+    standard_errors: Array,
 ) -> int:
-    """Return the nodes for the estimate: exact to rounding where that is cheap."""
+    """Return the nodes for the estimate, `by_row(nodes)`: exact to rounding where that is cheap."""
     ladder = _affordable(rung, probe)
     if len(ladder) == 1:
         return ladder[0]
@@ -155,17 +160,17 @@ def choose_for_estimate(
         standard_errors = np.maximum(standard_errors, np.median(standard_errors) / 10)
         standard_errors = standard_errors * _NOISE_TOLERANCE / _TOLERANCE
 
-    def estimate(integrand: Integrand) -> Array:
-        return contrasts(np.tensordot(probe.weights, integrand.by_row(fitted), 1))
+    def estimate(nodes: int) -> Array:
+        return contrasts(np.tensordot(probe.weights, by_row(nodes), 1))
 
-    previous, (least_error, best) = estimate(integrands(ladder[0])), (np.inf, 0)
+    previous, (least_error, best) = estimate(ladder[0]), (np.inf, 0)
     for nodes in ladder[2::2]:
-        current = estimate(integrands(nodes))
+        current = estimate(nodes)
         if np.abs(current - previous).max() <= _ROUNDING * np.abs(current).max():
             return nodes
         error = _worst(current - previous, standard_errors)
         least_error, best = min((least_error, best), (error, nodes))
-        work = nodes * len(probe.index) * integrands(nodes).outcome.link.cost
+        work = nodes * len(probe.index) * link_cost
         if least_error < _ESTIMATE_TOLERANCE and work >= _CHEAP:
             break
         previous = current

@@ -68,11 +68,12 @@ class _Planner:
         ample = on_probe(min(self.rung.ladder, key=lambda nodes: abs(nodes - 32)))
         check_domain(problem, ample, probe.weights)
         errors = self._accuracy.standard_errors / self.step
+        by_row = cache(lambda nodes: on_probe(nodes).by_row(fitted))
         nodes = accuracy.choose_for_estimate(
-            self.rung, on_probe, probe, fitted, errors * self._slack
+            self.rung, by_row, probe, ample.outcome.link.cost, errors * self._slack
         )
         if probe is self.rows:
-            return on_probe(nodes).by_row(fitted)
+            return by_row(nodes)
         tiles = self._tiles(self.rung, self.rows, fitted[None], nodes, np.float64)
         return np.vstack([tile.by_row(fitted) for _, tile in tiles])
 

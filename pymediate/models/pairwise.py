@@ -65,8 +65,8 @@ class Pair:
             if not (step**2 * information > _TOLERANCE**2).any():
                 break
             before, total = total, (weights * self.score(at)).sum(axis=1)
-            secant = (before - total) / step
-            information = np.where((secant > 0) & (np.abs(step) > 1e-9), secant, information)
+            secant = np.divide(before - total, step, np.zeros(len(at)), where=np.abs(step) > 1e-9)
+            information = np.where(secant > 0, secant, information)
         return at
 
     def influence(self, weights: Array, repeats: Array, correlation: float) -> Array:

@@ -1,6 +1,6 @@
 """A chain of straight lines, along which means and normal errors pass in closed form."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -24,45 +24,65 @@ class LinearChain(NormalErrors):
 
     @property
     def sums_rows_first(self) -> bool:
-        slopes = (own for lines in self.lines for line in lines.values() for own in line.slopes)
-        is_linear = all(isinstance(p.link, Identity) and not p.varying for p in self._predictors)
-        return is_linear and all(own.shape[1] == 1 for own in slopes)
+        return all(map(self._is_linear, range(len(self.lines))))
 
     @property
     def cost(self) -> float:
         return 1e3 if self.sums_rows_first else 8.0 * self.n_rows * len(self.scenarios)
 
     def values(self, params: Array) -> Iterator[Array]:
-        return self._means(params, lambda j, arm: self._predictors[j].at(params, arm))
+        return self._means(params, None)
 
     def total(self, params: Array, weights: Array) -> Array:
-        if not self.sums_rows_first:
+        if not self._is_linear(-1):
             return super().total(params, weights)
         sums = np.atleast_2d(weights).sum(axis=1, keepdims=True)
         shares = weights / np.where(sums > 0, sums, 1)
-
-        def averaged(j: int, arm: int) -> Array:
-            own = self._predictors[j]
-            eta = (own.coefficients(params) * (shares @ own.matrices[arm])).sum(axis=1)
-            return (eta if own.offset is None else eta + shares @ own.offset)[:, None]
-
-        return np.stack([means * sums for means in self._means(params, averaged)], axis=-1)
+        batches = [slice(None)] if self.sums_rows_first else self.batches(len(params))
+        means = [
+            np.stack(list(self._means(params[at], shares[at] if len(shares) > 1 else shares)), -1)
+            for at in batches
+        ]
+        return np.concatenate(means) * sums[..., None]
 
     @property
     def _predictors(self) -> tuple[Predictor, ...]:
         return (*self.mediators, self.outcome)
 
-    def _means(self, params: Array, linear: Callable[[int, int], Array]) -> Iterator[Array]:
-        """`linear` gives a model's linear predictor in an arm, at the centers of its lines."""
-        predictors, base = self._predictors, cache(linear)
+    def _is_linear(self, j: int) -> bool:
+        """Whether a model's average needs only the averages of what it reads."""
+        own, lines = self._predictors[j], self.lines[j].values()
+        is_shared = all(slopes.shape[1] == 1 for line in lines for slopes in line.slopes)
+        return isinstance(own.link, Identity) and not own.varying and is_shared
+
+    def _means(self, params: Array, shares: Array | None) -> Iterator[Array]:
+        """Yield the outcome's means on each row, or their average by shares[draw, row]."""
+        predictors, last = self._predictors, len(self.mediators)
+        first_averaged = last + 1 if shares is None else 0 if self.sums_rows_first else last
         slope = cache(lambda j, k, arm: self.lines[j][k].slope(predictors[j], params, arm))
+        means: dict[tuple[int, ...], Array] = {}
 
         @cache
+        def base(j: int, arm: int) -> Array:
+            """A model's linear predictor at the centers of its lines."""
+            own = predictors[j]
+            if shares is None or j < first_averaged:
+                return own.at(params, arm)
+            eta = (own.coefficients(params) * (shares @ own.matrices[arm])).sum(axis=1)
+            return (eta if own.offset is None else eta + shares @ own.offset)[:, None]
+
+        @cache
+        def read(j: int, arms: tuple[int, ...]) -> Array:
+            """A mediator's mean as model `j` takes it."""
+            if shares is None or not len(arms) <= first_averaged <= j:
+                return means[arms]
+            return np.vecdot(means[arms], shares.astype(self.precision))[:, None]
+
         def mean(arms: tuple[int, ...]) -> Array:
             """That of the last of the models that `arms` govern."""
             j, arm = len(arms) - 1, arms[-1]
             link, lines = predictors[j].link_at(params), self.lines[j].items()
-            moves = (slope(j, k, arm) * (mean(arms[: k + 1]) - line.center) for k, line in lines)
+            moves = (slope(j, k, arm) * (read(j, arms[: k + 1]) - line.center) for k, line in lines)
             eta = sum(moves, base(j, arm))
             if isinstance(link, Identity) or not lines:
                 return link.mean(eta)
@@ -76,7 +96,11 @@ class LinearChain(NormalErrors):
             reach[j] = 0 * reach[j]
             return link.normal_mean(eta, self.spread(params, reach[:-1]), self.nodes)
 
-        return (mean((*governing, t)) for t, governing in self.scenarios)
+        for t, governing in self.scenarios:
+            for arms in (governing[: k + 1] for k in range(last)):
+                if arms not in means:
+                    means[arms] = mean(arms)
+            yield mean((*governing, t))
 
 
 def linear_chain_rung(problem: Problem) -> Rung | None:
