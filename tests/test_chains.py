@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from pymediate import MediationError, controlled_direct, four_way, mediate, models, table
+from pymediate.engine.chains.linear import linear_chain_rung
 from tests.several import KINDS, by_name, true_effects
-from tests.support import assert_same, plug_in
+from tests.support import assert_same, plug_in, problem_of
 
 FITTERS = {kind: fit for kind, (_, fit) in KINDS.items()} | {"two-part": models.two_part}
 
@@ -258,3 +259,20 @@ def test_the_delta_method_asks_no_more_of_the_nodes_than_the_draws_do():
     assert linearized.d0 == pytest.approx(
         plug_in(second, outcome, post_treatment=first).d0, rel=1e-3
     )
+
+
+@pytest.mark.parametrize("second", [smf.ols, smf.probit, smf.logit])
+def test_averaging_early_equals_averaging_the_rows(second):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"t": rng.integers(2, size=200), "x": rng.normal(size=200)})
+    data["a"] = data.t + data.x + rng.normal(size=200)
+    data["b"] = 1 * (data.a + rng.logistic(size=200) > 0) + (second == smf.ols) * data.x**2
+    data["y"] = data.a + data.t * data.b + rng.normal(size=200)
+    fits = [smf.ols("a ~ t + x", data).fit(), second("b ~ t + a + x", data).fit(disp=0)]
+    problem = problem_of(fits, smf.ols("y ~ t * b + a + x", data).fit()).problem
+    draws = problem.params + 0.01 * rng.normal(size=(400, len(problem.params)))
+    integrand = linear_chain_rung(problem).prepare(np.arange(200), draws)(8)
+    by_row = np.stack(list(integrand.values(draws)), axis=-1)
+    for weights in (rng.random(200), rng.random((400, 200))):
+        expected = (by_row * weights[..., None]).sum(axis=1)
+        assert integrand.total(draws, weights)[:, 0] == pytest.approx(expected, rel=1e-9)
