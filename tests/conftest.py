@@ -28,3 +28,13 @@ def r(request):
     yield answers
     if request.config.getoption("--store-r"):
         answers.store()
+
+
+@pytest.fixture(scope="module")
+def client():
+    """A real Dask cluster of two processes, on the loopback interface."""
+    from distributed import Client, LocalCluster
+
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as connected:
+        yield connected

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from distributed import Client, LocalCluster
 from joblib import parallel_config
 
 from pymediate import mediate
@@ -20,13 +19,6 @@ from pymediate.inference.blocks import Runner
 from tests import several
 
 BLOCKS = chunks(40, 1)
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as connected:
-        yield connected
 
 
 @pytest.mark.parametrize("method", ["quasi-bayes", "bootstrap"])
