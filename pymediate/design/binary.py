@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pymediate.arrays import Array
+from pymediate.design.frame import as_array
 from pymediate.design.levels import observed_levels
 from pymediate.errors import ArgumentError, DataError, listing
 
@@ -27,7 +28,7 @@ class Binary:
     def learn(cls, column: "pd.Series[Any]", present: Any = None) -> "Binary":
         """Read a column's two values. Text that does not say which is present is refused."""
         name = column.name
-        spellings = {_key(level): level for level in observed_levels(column.array)}
+        spellings = {_key(level): level for level in observed_levels(as_array(column))}
         keys = list(spellings)
         levels = [k if isinstance(k, int) else level for k, level in spellings.items()]
         if len(levels) != 2:

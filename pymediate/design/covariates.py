@@ -19,6 +19,7 @@ from patsy import (
 
 from pymediate.arrays import Array, triangular_root
 from pymediate.design.aliasing import dependent_columns
+from pymediate.design.frame import as_array
 from pymediate.design.levels import is_numeric, level_codes, observed_levels
 from pymediate.errors import ArgumentError, DataError, listing
 
@@ -95,8 +96,8 @@ class Covariates:
                 coded[name] = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float)
                 is_unknown = np.isnan(coded[name])
             else:
-                levels = observed_levels(fitted.array)
-                codes = level_codes(column.array, levels)
+                levels = observed_levels(as_array(fitted))
+                codes = level_codes(as_array(column), levels)
                 coded[name] = pd.Categorical.from_codes(codes, pd.Index(levels, dtype=object))
                 is_unknown = codes < 0
             if is_unknown.any():
