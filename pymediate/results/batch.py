@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pymediate.errors import ArgumentError, suggestion
+from pymediate.results import canvas
 from pymediate.results.mediation import MediationResult
 from pymediate.summary import Summarized, Summary
 
@@ -34,9 +35,9 @@ class Batch(Summarized, Mapping[str, MediationResult]):
     def tidy(self) -> pd.DataFrame:
         """Return every result's rows, with its label, data set, outcome, treatment and mediator."""
         tables = [
-            one.tidy().assign(
+            (table := one.tidy()).assign(
                 label=label,
-                dataset=[source] * len(one.tidy()),
+                dataset=[source] * len(table),
                 outcome=one.outcome,
                 treatment=one.treat,
                 mediator=one.mediator,
@@ -73,25 +74,22 @@ class Batch(Summarized, Mapping[str, MediationResult]):
         options
             Passed to `MediationResult.plot`.
         """
-        import matplotlib.pyplot as plt
-
-        keys = [which] if isinstance(which, str | int) else self if which is None else which
+        keys: Any = (
+            [which]
+            if isinstance(which, str | int | np.integer)
+            else self
+            if which is None
+            else which
+        )
         if not (labels := [self._label(key) for key in keys]):
             raise ArgumentError("which is empty. Leave it out to plot every result.")
-        if ax is None:
-            columns = min(len(labels), _MOST_COLUMNS)
-            rows = -(-len(labels) // columns)
-            figure = plt.figure(figsize=(6 * columns, 3.4 * rows), layout="constrained")
-            ax = [figure.add_subplot(rows, columns, k + 1) for k in range(len(labels))]
-        if len(axes := np.ravel(np.array(ax, dtype=object))) != len(labels):
-            raise ArgumentError(
-                f"There are {len(labels)} results to plot and {len(axes)} Axes. Pass one for each, "
-                "or choose results with which."
-            )
+        height = 3.4 + 0.17 * max(canvas.wrapped(label).count("\n") for label in labels)
+        axes = canvas.new_panels(ax, len(labels), _MOST_COLUMNS, 6, height)
         for panel, label in zip(axes, labels, strict=True):
             self[label].plot(panel, **options)
-            panel.set_title(label, loc="left", fontsize="medium", parse_math=False, usetex=False)
-        return axes if len(axes) > 1 else axes[0]
+            title, pad = canvas.wrapped(label), 24 if panel.get_legend() else None
+            panel.set_title(title, loc="left", pad=pad, fontsize="medium", **canvas.PLAIN)
+        return np.array(axes) if len(axes) > 1 else axes[0]
 
     def __getitem__(self, key: str | int) -> MediationResult:
         return self._members[self._label(key)][1]

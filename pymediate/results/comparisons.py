@@ -1,6 +1,5 @@
 """The result of `test_tmint` and `test_modmed`."""
 
-import textwrap
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -92,7 +91,7 @@ class Comparison(Summarized):
         is_short = rows.groupby("effect")["arm"].nunique().max() == 1
         rows, arms = (rows.assign(arm="average"), ["average"]) if is_short else (rows, arms[::-1])
         effects = list(rows["effect"].unique())
-        return plot_effects(rows, effects, arms, textwrap.fill(label, 64), self.null_value, ax)
+        return plot_effects(rows, effects, arms, label, self.null_value, ax)
 
     def __len__(self) -> int:
         return len(self._shown)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from pymediate.results import canvas
 from pymediate.results.plot import plot_effects
 from pymediate.results.tabular import TabularResult, cell, interval
 from pymediate.summary import Summary, estimate_cells, number_cells
@@ -67,16 +68,12 @@ class DesignBounds(TabularResult):
         """Plot each pair of bounds as a bar."""
         import matplotlib.pyplot as plt
 
-        if ax is None:
-            _, ax = plt.subplots(figsize=(6, 1 + 0.5 * len(self._table)), layout="constrained")
-        places = range(len(self._table))
-        ax.axvline(0, color="0.6", linestyle="--", linewidth=0.8, zorder=1)
+        names, label = self._row_names(), "Sharp bounds, without sampling error"
+        ax = canvas.new_axes(ax, *canvas.rows_size(names, label, 0.5))
+        ax.axvline(0, **canvas.NULL_LINE)
         for place, ends in enumerate(self._table[["lower", "upper"]].to_numpy()):
             ax.plot(ends, [place, place], "|-", color=plt.rcParams["text.color"], markersize=10)
-        ax.set_yticks(places, self._row_names())
-        ax.set(ylim=(len(places) - 0.5, -0.5), xlabel="Sharp bounds, without sampling error")
-        ax.spines[["top", "right", "left"]].set_visible(False)
-        ax.tick_params(axis="y", length=0)
+        canvas.name_rows(ax, names, label)
         return ax
 
     def _row_names(self) -> list[str]:

@@ -1,6 +1,5 @@
 """The results of the analyses that follow up `mediate` with other effects."""
 
-import textwrap
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ import pandas as pd
 from pymediate.arrays import Array
 from pymediate.engine.effects import Contrasts
 from pymediate.errors import ArgumentError, listing
+from pymediate.results import canvas
 from pymediate.results.estimates import NUMBERS, Estimates
 from pymediate.results.names import row_names
 from pymediate.results.plot import plot_effects
@@ -73,7 +73,7 @@ class EffectTable(Summarized):
     @property
     def _axis_label(self) -> str:
         units = self._facts["Units"]
-        return textwrap.fill(f"{units[0].upper()}{units[1:]} ({100 * self.conf_level:g}% CI)", 40)
+        return f"{units[0].upper()}{units[1:]} ({100 * self.conf_level:g}% CI)"
 
     def _table(self) -> pd.DataFrame:
         return self._rows.assign(**{n: getattr(self._estimates, n).flatten() for n in NUMBERS})
@@ -109,8 +109,6 @@ class EffectCurve(EffectTable):
         self, ax: "Axes | None" = None, *, effects: Any = ("acme", "ade"), arm: str = "average"
     ) -> "Axes":
         """Plot some effects of one arm against the variable, with pointwise intervals."""
-        import matplotlib.pyplot as plt
-
         table, wanted, is_numeric = self._table(), np.atleast_1d(effects), self._is_continuous
         is_in_arm = (table["arm"] == arm) | (table["effect"] == "total")
         table = table[table["effect"].isin(wanted) & is_in_arm]
@@ -123,13 +121,19 @@ class EffectCurve(EffectTable):
         table = table.assign(x=table["value"] if is_numeric else places)
         lines = table.groupby(_line_names(table), sort=False)
         are_shares = set(wanted) == {"prop_mediated"}
-        ax = plt.subplots(figsize=(6, 4), layout="constrained")[1] if ax is None else ax
+        names, ticks, handles = [str(name) for name, _ in lines], labels.tolist(), []
+        width, height = 6.0, 3.8 + canvas.legend_height(names)
+        if not is_numeric and canvas.are_slanted(ticks):
+            length, thickness = canvas.extent(ticks)
+            width, height = max(width, 2 + 1.7 * thickness * len(ticks)), height + 0.7 * length
+        ax = canvas.new_axes(ax, width, height)
         null = 0 if are_shares else self._contrasts.null[0]
-        ax.axhline(null, color="0.6", linestyle="--", linewidth=0.8)
+        ax.axhline(null, **canvas.NULL_LINE)
         for k, (name, rows) in enumerate(lines):
             rows = rows.sort_values("x")
             x = rows["x"] if is_numeric else rows["x"] + 0.3 * ((k + 0.5) / len(lines) - 0.5)
-            ax.plot(x, rows["estimate"], "-" if is_numeric else "o", color=f"C{k}", label=name)
+            style = "-" if is_numeric else "o"
+            handles += ax.plot(x, rows["estimate"], style, color=f"C{k}", label=name)
             if is_numeric:
                 ax.fill_between(
                     x, rows["conf_low"], rows["conf_high"], color=f"C{k}", alpha=0.2, linewidth=0
@@ -137,14 +141,10 @@ class EffectCurve(EffectTable):
             else:
                 ax.vlines(x, rows["conf_low"], rows["conf_high"], f"C{k}")
         if not is_numeric:
-            ax.set_xticks(range(len(labels)), list(map(str, labels)))
-        ax.set(
-            xlabel=self.variable, ylabel="Proportion mediated" if are_shares else self._axis_label
-        )
-        ax.spines[["top", "right"]].set_visible(False)
-        legend = ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
-        texts = [ax.xaxis.label, ax.yaxis.label, *legend.get_texts()]
-        plt.setp(texts + ax.get_xticklabels() * (not is_numeric), parse_math=False, usetex=False)
+            canvas.name_columns(ax, ticks)
+        label = "Proportion mediated" if are_shares else self._axis_label
+        canvas.label_axes(ax, self.variable, label)
+        canvas.legend_above(ax, handles, names)
         return ax
 
     def _shown(self) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import pandas as pd
 from pymediate.arrays import Array, chunks
 from pymediate.engine.effects import Effects
 from pymediate.inference import intervals
+from pymediate.results import canvas
 from pymediate.results.estimates import NUMBERS, label_rows
 from pymediate.results.plot import split_lines
 
@@ -65,18 +66,17 @@ def plot_groups(
     ax: "Axes | None",
 ) -> "Axes":
     """Plot a line for each group. `series` gives the effect and arm under each legend entry."""
-    import matplotlib.pyplot as plt
-
-    groups = table["group"].drop_duplicates()
+    groups = table["group"].drop_duplicates().tolist()
     drawn = [
         (text + suffix, arm, rows)
         for text, (effect, arm) in series.items()
         for suffix, rows in split_lines(table[(table["effect"] == effect) & (table["arm"] == arm)])
     ]
-    if ax is None:
-        height = min(1.6 + len(groups) * (0.1 + 0.08 * len(drawn)), 12)
-        _, ax = plt.subplots(figsize=(6, height), layout="constrained")
-    ax.axvline(null, color="0.6", linestyle="--", linewidth=0.8, zorder=1)
+    legend = [text for text, _, _ in drawn]
+    width, height = canvas.rows_size(groups[:_MOST_LABELS], label, 0.1 + 0.08 * len(drawn), legend)
+    ax = canvas.new_axes(ax, width + 0.4, min(height, 16))
+    ax.axvline(null, **canvas.NULL_LINE)
+    markers = []
     size = 1.0 if len(groups) <= _MOST_LABELS else 0.35
     for k, (text, arm, rows) in enumerate(drawn):
         y = np.arange(len(groups)) + 0.7 * ((k + 0.5) / len(drawn) - 0.5)
@@ -84,15 +84,8 @@ def plot_groups(
         limits = rows["conf_low"], rows["conf_high"]
         ax.hlines(y, *limits, color, "dotted" if is_control else "solid", linewidth=size)
         face = ax.get_facecolor() if is_control else color
-        ax.plot(rows["estimate"], y, "o", color=color, mfc=face, markersize=4 * size, label=text)
-    ticks = range(0, len(groups), -(-len(groups) // _MOST_LABELS))
-    ax.set_yticks(ticks, [str(groups.iloc[k]) for k in ticks], parse_math=False, usetex=False)
-    ax.set_ylim(len(groups) - 0.5, -0.5)
-    ax.set_ylabel(name, parse_math=False, usetex=False)
-    ax.set_xlabel(label, parse_math=False, usetex=False)
-    ax.spines[["top", "right"]].set_visible(False)
-    legend = ax.legend(
-        loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, borderaxespad=0
-    )
-    plt.setp(legend.get_texts(), parse_math=False, usetex=False)
+        markers += ax.plot(rows["estimate"], y, "o", color=color, mfc=face, ms=4 * size, label=text)
+    canvas.name_rows(ax, groups, label, _MOST_LABELS)
+    canvas.label_axes(ax, label, name)
+    canvas.legend_above(ax, markers, legend)
     return ax

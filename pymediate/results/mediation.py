@@ -1,6 +1,5 @@
 """The result of `mediate`."""
 
-import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -249,11 +248,11 @@ class MediationResult(Summarized):
         treatment = treatment or ("average" if self.arms_agree else "both")
         kinds = [effect_type] if isinstance(effect_type, str) else effect_type
         label = f"{self._measure.capitalize()} the {self.units} ({100 * self.conf_level:g}% CI)"
-        effects = [
-            look_up("effect_type", kind, EFFECT_TYPES | {"complement": "complement"})
-            for kind in kinds
-        ]
-        arms, label = look_up("treatment", treatment, ARMS), textwrap.fill(label, 64)
+        choices = EFFECT_TYPES | {"complement": "complement"}
+        effects = [look_up("effect_type", kind, choices) for kind in kinds]
+        if "complement" in effects and "complement" not in set(self._table()["effect"]):
+            raise ArgumentError('effect_type="complement" needs several parallel mediators.')
+        arms = look_up("treatment", treatment, ARMS)
         if by != "group":
             return plot_effects(self.tidy(by), effects, arms, label, self._null, ax)
         series = {

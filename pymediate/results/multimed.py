@@ -11,6 +11,7 @@ import pandas as pd
 from pymediate.arrays import Array
 from pymediate.engine.designs.varying import EFFECT_NAMES
 from pymediate.errors import ArgumentError
+from pymediate.results import canvas
 from pymediate.results.plot import EFFECT_TYPES, plot_effects
 from pymediate.results.tabular import TabularResult, cell, interval, pick
 from pymediate.summary import Summary, estimate_cells, number_cells
@@ -149,7 +150,8 @@ class MultimedResult(TabularResult):
         has_points = "point" in types
         if not (curves or has_points):
             raise ArgumentError('The total effect does not depend on sigma. Use type="point".')
-        axes = _panels(ax, has_points + len(curves), len(arms)) if curves else [ax]
+        count = has_points + len(curves)
+        axes = canvas.new_panels(ax, count, max(len(arms), 2), 4.4, 3) if curves else [ax]
         for panel, (scale, k) in zip(axes[has_points:], curves, strict=True):
             self._plot_bounds(panel, scale, k)
             panel.set(xlim=xlim, ylim=ylim)
@@ -167,23 +169,6 @@ class MultimedResult(TabularResult):
         ax.plot(grid, self._bounds[k].T, color=ink, linewidth=1.4)
         ax.axhline(self._bounds[k, 0, 0], color=ink, linestyle="--", linewidth=0.8)
         ax.axhline(0, color="0.5", linewidth=0.8)
-        ax.set(xlabel=label, ylabel=_ROW_NAMES[k])
+        canvas.label_axes(ax, label, _ROW_NAMES[k])
         ax.margins(x=0)
         ax.locator_params(axis="x", nbins=5)
-        ax.spines[["top", "right"]].set_visible(False)
-
-
-def _panels(ax: Any, count: int, n_arms: int) -> list[Any]:
-    if ax is not None:
-        if np.size(ax) != count:
-            raise ArgumentError(
-                f"This plot has {count} panels, and ax has {np.size(ax)}. Pass as many axes, or "
-                "narrow type, tgroup and effect_type."
-            )
-        return list(np.ravel(ax))
-    import matplotlib.pyplot as plt
-
-    columns = min(count, max(n_arms, 2))
-    rows = -(-count // columns)
-    figure = plt.figure(figsize=(4 * columns, 3 * rows), layout="constrained")
-    return [figure.add_subplot(rows, columns, k + 1) for k in range(count)]

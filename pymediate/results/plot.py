@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from pymediate.errors import ArgumentError
+from pymediate.results import canvas
 from pymediate.results.names import EFFECT_NAMES, name_routes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LABELS = EFFECT_NAMES | {"total": "Total effect"}
+_LABELS = {key: name if name.isupper() else name.capitalize() for key, name in EFFECT_NAMES.items()}
+_MOST_LINES = 400
 _ARM_GAP = 0.24
 # What the arguments `treatment` and `effect_type` of a plot select.
 ARMS = {"both": ["treated", "control"], **{arm: [arm] for arm in ("control", "treated", "average")}}
@@ -43,11 +46,17 @@ def plot_effects(
         for effect in effects
         for suffix, rows in split_lines(table[table["effect"] == effect])
     ]
-    if ax is None:
-        height = 1.1 + len(lines) * (0.45 if len(lines) > 3 else 0.7)
-        _, ax = plt.subplots(figsize=(6, height), layout="constrained")
-    ink, markers = plt.rcParams["text.color"], {}
-    ax.axvline(null, color="0.6", linestyle="--", linewidth=0.8, zorder=1)
+    if not 0 < len(lines) <= _MOST_LINES:
+        raise ArgumentError(
+            f"This plot would have {len(lines):,} lines, and takes from 1 to {_MOST_LINES}. Choose "
+            "with effect_type, or plot some rows of tidy()."
+        )
+    names, ink, markers = [line[0] for line in lines], plt.rcParams["text.color"], {}
+    legend = {arm: f"{arm.capitalize()} arm" for arm in arms if arm != "average"}
+    legend |= {"average": "Average"} if legend and "average" in arms else {}
+    size = canvas.rows_size(names, label, 0.45 if len(lines) > 3 else 0.7, [*legend.values()])
+    ax = canvas.new_axes(ax, *size)
+    ax.axvline(null, **canvas.NULL_LINE)
     for position, (_, effect, rows) in enumerate(lines):
         shown = ["average"] if effect == "total" else arms
         for k, arm in enumerate(shown):
@@ -62,23 +71,9 @@ def plot_effects(
                 color=ink,
                 markerfacecolor=ax.get_facecolor() if is_control else ink,
             )
-            if arm != "average":
-                markers[f"{arm.capitalize()} arm"] = marker
-    ax.set_yticks(range(len(lines)), [line[0] for line in lines], parse_math=False, usetex=False)
-    ax.set_ylim(len(lines) - 0.5, -0.5)
-    ax.set_xlabel(label, parse_math=False, usetex=False)
-    ax.spines[["top", "right", "left"]].set_visible(False)
-    ax.tick_params(axis="y", length=0)
-    ax.locator_params(axis="x", nbins=6)
+            if arm in legend:
+                markers[legend[arm]] = marker
+    canvas.name_rows(ax, names, label)
     if markers:
-        ax.legend(
-            list(markers.values()),
-            list(markers),
-            loc="lower right",
-            bbox_to_anchor=(1, 1),
-            ncols=2,
-            frameon=False,
-            borderaxespad=0,
-            handletextpad=0.2,
-        )
+        canvas.legend_above(ax, markers.values(), list(markers))
     return ax

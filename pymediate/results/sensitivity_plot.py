@@ -1,38 +1,35 @@
 """Effects against the correlation of the errors, and over a confounder's R-squares."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from pymediate.results import canvas
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MESH = 201
+_RHO = "Correlation of the two models' errors, \N{GREEK SMALL LETTER RHO}"
 
 
 def plot_curves(
     tables: Mapping[str, pd.DataFrame], label: str, null: float, ax: "Axes | None"
 ) -> "Axes":
     """Plot each effect with its band. As in R, a dashed line marks its value where rho is zero."""
-    import matplotlib.pyplot as plt
-
-    if ax is None:
-        _, ax = plt.subplots(figsize=(6, 4.2), layout="constrained")
+    ax, lines = canvas.new_axes(ax, 6, 4 + canvas.legend_height(list(tables))), []
     ax.axhline(null, color="0.5", linewidth=0.8)
     ax.axvline(0, color="0.5", linewidth=0.8)
     for k, (name, table) in enumerate(tables.items()):
         rho, color = table["rho"], f"C{k}"
         ax.fill_between(rho, table["conf_low"], table["conf_high"], color=color, alpha=0.2, lw=0)
-        ax.plot(rho, table["estimate"], color=color, label=name)
+        lines += ax.plot(rho, table["estimate"], color=color, label=name)
         ax.axhline(table["estimate"][rho == 0].item(), color=color, linestyle="--", linewidth=0.8)
     ax.set_xlim(-1, 1)
-    ax.set_xlabel("Correlation of the two models' errors, \N{GREEK SMALL LETTER RHO}")
-    ax.set_ylabel(textwrap.fill(label, 44), parse_math=False, usetex=False)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False)
+    canvas.label_axes(ax, _RHO, label)
+    canvas.legend_above(ax, lines, list(tables))
     return ax
 
 
@@ -51,8 +48,7 @@ def plot_contours(
     from matplotlib.ticker import MaxNLocator
     from scipy.interpolate import CubicSpline
 
-    if ax is None:
-        _, ax = plt.subplots(figsize=(5.4, 5), layout="constrained")
+    ax = canvas.new_axes(ax, 5.4, 5)
     table, shares = table.dropna(), np.linspace(0, 1, _MESH)[:-1] ** 2
     # Effects are nearly straight in rho / sqrt(1 - rho^2), so a spline there loses nothing.
     known, wanted = (
@@ -67,7 +63,7 @@ def plot_contours(
         if own:
             lines = ax.contour(*mesh, own, colors=ink, linewidths=width, linestyles="solid")
             ax.clabel(lines, fmt="%g", fontsize="small")
-    ax.set(xlim=(0, 1), ylim=(0, 1))
+    ax.set(xlim=(0, limits[0]), ylim=(0, limits[1]))
     ax.set_xlabel(f"Share of the mediator's {variance} variance explained")
     ax.set_ylabel(f"Share of the outcome's {variance} variance explained")
     way = "the same way" if sign > 0 else "opposite ways"

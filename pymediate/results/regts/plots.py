@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pymediate.arrays import Array
-from pymediate.errors import ArgumentError
+from pymediate.results import canvas
 from pymediate.results.regts.tables import headings
 
 if TYPE_CHECKING:
@@ -15,12 +15,10 @@ if TYPE_CHECKING:
 MOST_IN_FOREST, MOST_TRACES = 60, 4
 # Seven markers and ten colours give each of 70 kinds its own pair.
 _MARKERS = "osD^v<>"
-_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def plot_forest(table: pd.DataFrame, label: str, ax: "Axes | None") -> "Axes":
     """Give each exposure a line, and each kind of effect a colour. Open markers include zero."""
-    import matplotlib.pyplot as plt
     from matplotlib.lines import Line2D
 
     strength = (table["estimate"].abs() / table["std_error"]).groupby(table["exposure"], sort=False)
@@ -28,10 +26,12 @@ def plot_forest(table: pd.DataFrame, label: str, ax: "Axes | None") -> "Axes":
     exposures = pd.Index([name for name in table["exposure"].unique() if name in largest])
     table = table[table["exposure"].isin(exposures)]
     kinds = table.groupby(headings(table), sort=False)
-    if ax is None:
-        height = min(1.6 + len(exposures) * (0.14 + 0.1 * len(kinds)), 30)
-        _, ax = plt.subplots(figsize=(6.5, height), layout="constrained")
-    ax.axvline(0, color="0.6", linestyle="--", linewidth=0.8, zorder=1)
+    names, legend = exposures.tolist(), [str(heading) for heading, _ in kinds]
+    if len(exposures) < len(strength):
+        label += f"\nThe {len(exposures)} clearest of {len(strength)} exposures"
+    width, height = canvas.rows_size(names, label, 0.14 + 0.1 * len(kinds), legend)
+    ax = canvas.new_axes(ax, width, min(height, 30))
+    ax.axvline(0, **canvas.NULL_LINE)
     handles = []
     for k, (_, rows) in enumerate(kinds):
         y = exposures.get_indexer(pd.Index(rows["exposure"])) + 0.7 * ((k + 0.5) / len(kinds) - 0.5)
@@ -40,37 +40,20 @@ def plot_forest(table: pd.DataFrame, label: str, ax: "Axes | None") -> "Axes":
         faces = [style["color"] if full else ax.get_facecolor() for full in rows["excludes_zero"]]
         ax.scatter(rows["estimate"], y, s=22, facecolors=faces, zorder=3, **style)
         handles.append(Line2D([], [], markersize=5, **style))
-    names = [str(heading) for heading, _ in kinds]
-    legend = ax.legend(
-        handles, names, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False
-    )
-    plt.setp(legend.get_texts(), **_PLAIN)
-    ax.set_yticks(range(len(exposures)), map(str, exposures), **_PLAIN)
-    ax.set_ylim(len(exposures) - 0.5, -0.5)
-    if len(exposures) < len(strength):
-        label += f"\nThe {len(exposures)} clearest of {len(strength)} exposures"
-    ax.set_xlabel(label, **_PLAIN)
-    ax.spines[["top", "right", "left"]].set_visible(False)
-    ax.tick_params(axis="y", length=0)
+    canvas.legend_above(ax, handles, legend)
+    canvas.name_rows(ax, names, label)
     return ax
 
 
 def plot_traces(table: pd.DataFrame, draws: Array, ax: Any) -> Array:
     """Plot draws[row of the table, chain, draw], on one Axes for each row."""
-    import matplotlib.pyplot as plt
-
-    if ax is None:
-        size = (7, 0.6 + 1.5 * len(table))
-        _, ax = plt.subplots(len(table), sharex=True, figsize=size, layout="constrained")
-    axes = np.ravel(ax)
-    if len(axes) != len(table):
-        raise ArgumentError(f"ax must hold {len(table)} Axes, one a trace; got {len(axes)}.")
+    axes = canvas.new_panels(ax, len(table), 1, 7, 1.8)
     rows = zip(headings(table), table["exposure"], table["r_hat"], table["ess"], strict=True)
     for panel, chains, (heading, exposure, r_hat, ess) in zip(axes, draws, rows, strict=True):
         panel.plot(chains.T, linewidth=0.4, alpha=0.7)
         title = f"{exposure}: {heading} (R-hat {r_hat:.3f}, {ess:,.0f} effective draws)"
-        panel.set_title(title, loc="left", fontsize="medium", **_PLAIN)
+        panel.set_title(canvas.wrapped(title, 80), loc="left", fontsize="medium", **canvas.PLAIN)
         panel.spines[["top", "right"]].set_visible(False)
         panel.margins(x=0)
     axes[-1].set_xlabel("Draw")
-    return axes
+    return np.array(axes)
