@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from matplotlib.colors import to_hex
 
 from pymediate import MediationError, mediate_regts
-from pymediate.inference import blocks
+from pymediate.inference import workers
 
 ROLES = {"exposures": ["a", "b", "s"], "mediators": ["m", "k"], "outcome": "y", "adjust": ["z"]}
 
@@ -147,14 +147,14 @@ def test_workers_do_not_change_the_numbers(capsys):
 
 @pytest.mark.parametrize("options", [{}, {"prior": "flat"}, {"outcome": "event"}])
 def test_worker_processes_do_not_change_the_numbers(monkeypatch, options):
-    frame, quietly = DATA.assign(event=DATA["y"] > 0), blocks._quietly
+    frame, quietly = DATA.assign(event=DATA["y"] > 0), workers._quietly
     serial = numbers(run(frame, chains=9, **options))
 
     def on_a_copy(task, block):
         is_sequential = not isinstance(task, partial)
         return quietly(task if is_sequential else pickle.loads(pickle.dumps(task)), block)
 
-    monkeypatch.setattr(blocks, "_quietly", on_a_copy)
+    monkeypatch.setattr(workers, "_quietly", on_a_copy)
     np.testing.assert_array_equal(numbers(run(frame, chains=9, **options)), serial)
 
 

@@ -1,24 +1,27 @@
 """Run `mediate` for every combination of some treatments, outcomes and mediators."""
 
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from inspect import signature
 from itertools import product
 from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from pandas.api.types import is_list_like
 
 from pymediate.analyses import options
+from pymediate.analyses.batch_members import Analysis, Recipe, Table, run_all
 from pymediate.analyses.mediate import mediate
-from pymediate.analyses.variables import find_name
-from pymediate.design.frame import Frame
-from pymediate.design.writing import callers_names, quoted
-from pymediate.errors import ArgumentError, MediationError, listing, suggestion
-from pymediate.models.fitters.by_name import FAMILIES, WEIGHTED_FAMILIES, Family, plain_frame
+from pymediate.analyses.options import naming
+from pymediate.design.writing import callers_names
+from pymediate.errors import ArgumentError, listing, suggestion
+from pymediate.models.fitters.by_name import FAMILIES, WEIGHTED_FAMILIES, Family
 from pymediate.results.batch import Batch
 
+MOST_ANALYSES, MOST_DRAWS = 50_000, 25_000_000
 _SET_HERE = {"model_m", "model_y", "treat", "mediator", "mediators", "covariates"}
 
 
@@ -40,6 +43,8 @@ def mediations(
     weights: str | None = None,
     *,
     rng: int | np.random.Generator | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
     **others: Any,
 ) -> Batch:
     """Fit both models and call `mediate`, for each treatment, outcome and single mediator.
@@ -65,7 +70,9 @@ def mediations(
         Whether the outcome model has a treatment-mediator interaction.
     weights
         A column of sampling weights.
-    conf_level, sims, boot, rng, others
+    rng, n_jobs, progress
+        As in `mediate`. Each of several analyses gets its own seed from `rng`.
+    conf_level, sims, boot, others
         Passed to `mediate`. Each analysis uses the rows that are complete for it.
 
     Returns
@@ -88,32 +95,61 @@ def mediations(
         raise ArgumentError(
             f"mediations has no argument {name!r}. {suggestion(name, sorted(allowed))}"
         )
-    settings: dict[str, Any] = {
-        "dropobs": True,
-        "conf_level": conf_level,
-        "sims": sims,
-        "boot": boot,
-    } | others
-    generator, results = options.read_rng(rng), {}
+    sims, generator = options.read_sims(sims), options.read_rng(rng)
+    runner = replace(options.read_runner(n_jobs, progress), unit="analyses")
+    settings = {"dropobs": True, "conf_level": conf_level, "sims": sims, "boot": boot} | others
     pairs = _pair_up(_read_datasets(datasets), _read_names("treatment", treatment))
     roles = _read_names("outcome", outcome), _read_names("mediators", mediators)
-    for (source, data, treat), (y, m) in product(pairs, product(*roles)):
-        is_repeated = sum(other == treat for *_, other in pairs) > 1
-        label = f"{y}.{treat}.{m}" + f".{source}" * is_repeated
-        try:
-            if label in results:
-                raise ArgumentError("Another analysis has this label. Rename one of the columns.")
-            frame, (treat, m, y), adjust = _read_columns(data, [treat, m, y], covariates)
-            frame[m], frame[y] = family_m.response(frame[m]), family_y.response(frame[y])
-            t_term, m_term, y_term = map(quoted, (treat, m, y))
-            formula_y = f"{y_term} ~ {t_term} {joiner} {m_term}{adjust}"
-            model_m = family_m.fit(f"{m_term} ~ {t_term}{adjust}", frame, weights, names)
-            model_y = family_y.fit(formula_y, frame, weights, names)
-            result = mediate(model_m, model_y, treat=treat, rng=generator, **settings)
-        except MediationError as error:
-            raise type(error)(f"In {label}: {error}") from error
-        results[label] = source, result
-    return Batch(results)
+    count, terms = len(pairs) * len(roles[0]) * len(roles[1]), _read_terms(covariates)
+    if count > MOST_ANALYSES or count * sims > MOST_DRAWS:
+        raise ArgumentError(
+            f"That is {count:,} analyses of {sims:,} draws, and a batch holds up to "
+            f"{MOST_ANALYSES:,} analyses and {MOST_DRAWS:,} draws in all. Split it, or lower sims."
+        )
+    # A worker is sent only the caller's names that the formulas can mention.
+    mentioned = {"Q", *re.findall(r"\w+", " ".join(terms))}
+    recipe = Recipe(
+        (family_m, family_y),
+        joiner,
+        terms,
+        weights,
+        {name: value for name, value in names.items() if name in mentioned},
+        settings,
+    )
+    # Its own seed for each analysis, so that neither their order nor their place matters.
+    seeds = iter(generator.integers(2**63, size=count).tolist() if count > 1 else [generator])
+    analyses = {
+        label: (source, Analysis(label, recipe, table, columns, next(seeds)))
+        for label, (source, table, columns) in _combine(pairs, *roles, recipe).items()
+    }
+    results = run_all([analysis for _, analysis in analyses.values()], runner)
+    sources = ((label, source) for label, (source, _) in analyses.items())
+    return Batch({label: (s, one) for (label, s), one in zip(sources, results, strict=True)})
+
+
+def _combine(
+    pairs: list[tuple[Any, Any, str]], outcomes: list[str], mediators: list[str], recipe: Recipe
+) -> dict[str, tuple[Any, Table, tuple[str, str, str]]]:
+    """Return each analysis's data set by name and as a table, and its three columns, by label."""
+    treatments, tables = Counter(treat for *_, treat in pairs), {}
+    found: dict[str, tuple[Any, Table, tuple[str, str, str]]] = {}
+    for source, data, treat in pairs:
+        if source not in tables:
+            own = [other for name, _, other in pairs if name == source]
+            roles = {"treatment": own, "mediators": mediators, "outcome": outcomes}
+            with naming(f"data set {source!r}" if len(pairs) > len(own) else "the data"):
+                tables[source] = Table.of(data, roles, recipe)
+        table = tables[source]
+        for y, m in product(outcomes, mediators):
+            label = f"{y}.{treat}.{m}" + f".{source}" * (treatments[treat] > 1)
+            columns = table.columns[treat], table.columns[m], table.columns[y]
+            with naming(label):
+                if label in found:
+                    raise ArgumentError("Another analysis has this label. Rename a column.")
+                if len(set(columns)) < len(columns):
+                    raise ArgumentError("One column has two roles. Give it one.")
+            found[label] = source, table, columns
+    return found
 
 
 def _read_families(
@@ -182,17 +218,7 @@ def _pair_up(datasets: dict[Any, Any], treatments: list[str]) -> list[tuple[Any,
     return [(s, datasets[s], treat) for s, treat in zip(sources, treatments, strict=True)]
 
 
-def _read_columns(
-    data: Any, roles: list[str], covariates: Any
-) -> tuple[pd.DataFrame, list[str], str]:
-    """Return a frame to fit on, the three columns, and the covariates as the end of a formula."""
-    columns = Frame(data, 0).names
-    found = [
-        find_name(argument, name, columns, "a column of the data")
-        for argument, name in zip(("treatment", "mediators", "outcome"), roles, strict=True)
-    ]
-    if len(set(found)) < len(found):
-        raise ArgumentError("One column has two roles. Give it one.")
+def _read_terms(covariates: Any) -> list[str]:
     given = list(covariates) if is_list_like(covariates) else [covariates]
     given = [term for term in given if term is not None and str(term).strip()]
     if isinstance(covariates, Mapping) or not all(isinstance(term, str) for term in given):
@@ -200,5 +226,4 @@ def _read_columns(
             f"covariates must be formula terms, or a list of columns to adjust for; got "
             f"{covariates!r}. To hold values fixed, call mediate."
         )
-    adjust = "".join(f" + {quoted(term)}" if term in columns else f" + ({term})" for term in given)
-    return plain_frame(data, found, " ".join(given)), found, adjust
+    return given

@@ -16,7 +16,7 @@ from pymediate.analyses.follow_up import Rerun, read_result
 from pymediate.analyses.setup import Setup
 from pymediate.arrays import Array
 from pymediate.engine.effects import Label
-from pymediate.errors import ArgumentError, MediationError, listing
+from pymediate.errors import ArgumentError, listing
 from pymediate.inference import intervals
 from pymediate.inference.blocks import numerical_work
 from pymediate.results.comparisons import Comparison
@@ -168,10 +168,8 @@ test_tmint.__test__ = test_modmed.__test__ = False  # type: ignore[attr-defined]
 
 
 def _holding(setup: Setup, argument: str, covariates: Any) -> Setup:
-    try:
+    with options.naming(argument):
         return setup.holding(covariates)
-    except MediationError as error:
-        raise type(error)(f"In {argument}: {error}") from None
 
 
 def _pick(estimates: Estimates[Any], positions: list[int]) -> Effect:

@@ -9,12 +9,17 @@ import numpy as np
 from pymediate.analyses import options
 from pymediate.analyses.methods import Inference
 from pymediate.analyses.scales import outcome_spread
-from pymediate.analyses.setup import set_up
+from pymediate.analyses.setup import Setup, set_up
 from pymediate.engine.effects import SCALES
 from pymediate.inference.blocks import numerical_work
 from pymediate.results.estimates import Estimates
 from pymediate.results.mediation import MediationResult
 from pymediate.results.origin import Origin
+
+_AS_GIVEN = (
+    *("model_m", "model_y", "treat", "control_value", "treat_value", "covariates", "cluster"),
+    *("quantity", "time", "group_out", "peryr", "post_treatment"),
+)
 
 
 def mediate(
@@ -139,28 +144,8 @@ def mediate(
     target = options.choice("target", target, ["population", "sample"])
     generator, runner = options.read_rng(rng), options.read_runner(n_jobs, progress)
     arguments["rng"] = deepcopy(generator)
-    scale = options.choice("scale", scale, SCALES)
     with numerical_work():
-        setup = set_up(
-            model_m,
-            model_y,
-            treat=treat,
-            mediators=options.read_mediators(mediators, mediator),
-            control_value=control_value,
-            treat_value=treat_value,
-            covariates=covariates,
-            robust=options.read_robust_se(robust_se),
-            cluster=cluster,
-            dropobs=options.flag("dropobs", dropobs),
-            is_bootstrap=method == "bootstrap",
-            quantity=quantity,
-            time=time,
-            group_out=group_out,
-            correlated=options.flag("correlated", correlated),
-            scale=scale,
-            peryr=peryr,
-            post_treatment=post_treatment,
-        )
+        setup = read_setup(arguments)
         problem, sample = setup.problem, setup.uncertainty.sample
         draws, groups = Inference(
             setup,
@@ -210,4 +195,20 @@ def mediate(
             *setup.dependence.notes(problem, sample),
             *(note for model in problem.models for note in model.notes),
         ),
+    )
+
+
+def read_setup(arguments: Mapping[str, Any]) -> Setup:
+    """Return the checked problem, given every argument of `mediate` by name."""
+    method, _ = options.read_method(
+        arguments["method"], arguments["boot"], arguments["boot_ci_type"]
+    )
+    return set_up(
+        **{name: arguments[name] for name in _AS_GIVEN},
+        mediators=options.read_mediators(arguments["mediators"], arguments["mediator"]),
+        robust=options.read_robust_se(arguments["robust_se"]),
+        dropobs=options.flag("dropobs", arguments["dropobs"]),
+        correlated=options.flag("correlated", arguments["correlated"]),
+        scale=options.choice("scale", arguments["scale"], SCALES),
+        is_bootstrap=method == "bootstrap",
     )

@@ -1,18 +1,28 @@
 """Checks of the arguments that do not depend on the models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from pandas.api.types import is_list_like
 
-from pymediate.errors import ArgumentError, listing, suggestion
+from pymediate.errors import ArgumentError, MediationError, listing, suggestion
 from pymediate.inference.blocks import Runner
 from pymediate.models.base import Fit, Use
 
 FEWEST_SIMS, MOST_SIMS = 2, 1_000_000
-MOST_MEDIATORS = 64
+MOST_MEDIATORS, MOST_JOBS = 64, 4096
+
+
+@contextmanager
+def naming(part: str) -> Iterator[None]:
+    """Begin any error with the part of the call that it is about."""
+    try:
+        yield
+    except MediationError as error:
+        raise type(error)(f"In {part}: {error}") from error
 
 
 def choice(name: str, value: object, choices: Sequence[str]) -> str:
@@ -131,9 +141,12 @@ def read_rng(rng: Any) -> np.random.Generator:
 
 def read_runner(n_jobs: Any, progress: object) -> Runner:
     """Return where the work runs and whether it shows progress."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+    if n_jobs is not None and not (
+        isinstance(n_jobs, Integral) and 0 < abs(int(n_jobs)) <= MOST_JOBS
+    ):
         raise ArgumentError(
-            f"n_jobs must be a number of workers, or -1 for all cores; got {n_jobs!r}."
+            f"n_jobs must be a number of workers up to {MOST_JOBS}, or -1 for all cores; got "
+            f"{n_jobs!r}."
         )
     return Runner(
         None if n_jobs is None else int(n_jobs),

@@ -19,6 +19,8 @@ from pymediate.models.laws import Atom
 
 def find_name(argument: str, given: object, names: Collection[str], among: str) -> str:
     """Return the one of `names` that was meant, or raise with the nearest."""
+    if isinstance(given, str) and given in names:
+        return str(given)
     choices = sorted(names, key=str)
     if not pd.api.types.is_scalar(given):
         raise ArgumentError(

@@ -1,21 +1,25 @@
 """Run blocks of work in parallel, with a progress bar when they take long."""
 
 import sys
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import Any, TypeVar
 
-import numpy as np
-from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from pymediate.arrays import chunks
+from pymediate.inference.workers import (
+    Job,
+    count_workers,
+    is_in_dask_task,
+    numerical_work,
+    uses_processes,
+)
 
+__all__ = ["Runner", "numerical_work"]
+
+S = TypeVar("S")
 T = TypeVar("T")
 
 _WORTH_SHARING_NS = 6e6
@@ -33,16 +37,35 @@ class Runner:
     def map(
         self, task: Callable[[slice], T], blocks: Sequence[slice], cost: float, label: str
     ) -> list[T]:
-        """Apply `task` to each block of draws, in order. One draw takes `cost` nanoseconds."""
-        total = blocks[-1].stop
-        _, configured = get_active_backend()
-        n_jobs = self.n_jobs or configured or (-1 if cost * total > _WORTH_SHARING_NS else 1)
-        results = []
-        with self._bar(total, label) as bar, closing(_outputs(task, blocks, n_jobs)) as outputs:
-            for block, output in zip(blocks, outputs, strict=True):
+        """Apply `task` to each block of draws, in order.
+
+        One draw takes `cost` nanoseconds, which decides whether threads are worth starting. A back
+        end of processes that the caller configured is used whatever the cost.
+        """
+        total, results = blocks[-1].stop, []
+        job = Job(task, self._n_jobs(cost * total))
+        with self._bar(total, label) as bar, closing(job.outputs(blocks)) as each:
+            for block, output in zip(blocks, each, strict=True):
                 results.append(output)
                 bar.update(block.stop - block.start)
         return results
+
+    def holding(self, task: Callable[[S], T], cost: float) -> Callable[[Sequence[S]], list[T]]:
+        """Return a function that applies `task` to small items, and sends its data only once.
+
+        One call of it takes `cost` nanoseconds.
+        """
+        job = Job(task, self._n_jobs(cost))
+        return lambda items: list(job.outputs(items))
+
+    @property
+    def n_processes(self) -> int:
+        """How many workers in other processes would share the blocks. One if none would."""
+        return count_workers(self._n_jobs(0)) if uses_processes() else 1
+
+    def _n_jobs(self, cost: float) -> int:
+        is_shared = not is_in_dask_task() if uses_processes() else cost > _WORTH_SHARING_NS
+        return self.n_jobs or get_active_backend()[1] or (-1 if is_shared else 1)
 
     def _bar(self, total: int, label: str) -> "tqdm[Any]":
         is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
@@ -54,53 +77,3 @@ class Runner:
             delay=0 if self.progress else _PROGRESS_DELAY_SECONDS,
             disable=not (is_watched if self.progress is None else self.progress),
         )
-
-
-def _outputs(
-    task: Callable[[slice], T], blocks: Sequence[slice], n_jobs: int
-) -> Generator[T, None, None]:
-    """Use the joblib back end that the caller configured, or else threads.
-
-    Those are not joblib's, which it polls every 10 ms: as long as a whole call may take.
-    """
-    backend, _ = get_active_backend(prefer="threads")
-    if n_jobs == 1 or len(blocks) == 1:
-        yield from (_quietly(task, block) for block in blocks)
-    elif getattr(backend, "uses_threads", False):
-        with ThreadPoolExecutor(backend.effective_n_jobs(n_jobs)) as pool:
-            yield from pool.map(partial(_quietly, task), blocks)
-    else:
-        # One task a worker: each gets the data once, and a task that is lost still holds its own.
-        shares = chunks(len(blocks), -(-len(blocks) // backend.effective_n_jobs(n_jobs)))
-        parallel = Parallel(n_jobs, return_as="generator", batch_size=1)
-        for outputs in parallel(delayed(_on_worker)(task, blocks[share]) for share in shares):
-            yield from outputs
-
-
-def _on_worker(task: Callable[[slice], T], blocks: Sequence[slice]) -> list[T]:
-    with numerical_work():
-        return [task(block) for block in blocks]
-
-
-def _quietly(task: Callable[[slice], T], block: slice) -> T:
-    """Overflow in a wild draw is expected: the callers check that what they keep is finite."""
-    with np.errstate(all="ignore"):
-        return task(block)
-
-
-@contextmanager
-def numerical_work() -> Iterator[None]:
-    """Set the process up for many operations on cache-sized arrays.
-
-    BLAS keeps to one thread: blocks are the unit of parallel work, and sums keep one order.
-    """
-    # Freeing one large block stops glibc from returning each temporary's pages to the system,
-    # which otherwise takes a quarter of a bootstrap's time. See M_MMAP_THRESHOLD in mallopt(3).
-    np.empty(2**24, dtype=np.uint8)
-    with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
-        yield
-
-
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
