@@ -1,12 +1,14 @@
 """Poisson draws by Ahrens and Dieter's (1982) algorithm PD, which R uses.
 
-A mean under 10 takes one uniform. A larger one takes as many as its rejections need, so those
-draws are made one after another.
+A mean under 10 takes one uniform. A larger one takes as many as its rejections need, so where each
+draw starts can only be found one draw after another.
 """
 
-import math
-from collections.abc import Callable, Iterator
-from itertools import accumulate
+from collections.abc import Callable
+from itertools import accumulate, compress, islice
+from math import exp, factorial, floor, log, pi, sqrt
+from operator import length_hint
+from statistics import NormalDist
 
 import numpy as np
 from scipy import special
@@ -16,11 +18,14 @@ from pymediate.arrays import Array, chunks
 _LARGE = 10
 _MOST_BY_INVERSION = 35
 _BLOCK = 2**15
-_NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
-# The paper's polynomial for (log(1 + v) - v) / v**2, from the highest power down.
-_LOG_SERIES = (0.125006, -0.1384794, 0.1421878, -0.1661269, 0.2000118, -0.2500068, 0.3333333, -0.5)
-_LOG_2 = math.log(2)
-_EXPONENTIAL_STEPS = [*accumulate(_LOG_2**k / math.factorial(k) for k in range(1, 16)), 1.0]
+# Uniforms to look ahead for each large mean. They take 2.5 on average, and at most about 2.6.
+_AHEAD = 2.7
+_NORMAL_PEAK = 1 / sqrt(2 * pi)
+_LOG_2 = log(2)
+_EXPONENTIAL_STEPS = [*accumulate(_LOG_2**k / factorial(k) for k in range(1, 16)), 1.0]
+_BYTE = 256
+_LEAST_NORMALS = special.ndtri(np.arange(_BYTE) / _BYTE)
+_normal_quantile = NormalDist().inv_cdf
 
 
 def draw(means: Array, take: Callable[[int], Array], peek: Callable[[int], Array]) -> Array:
@@ -32,17 +37,20 @@ def draw(means: Array, take: Callable[[int], Array], peek: Callable[[int], Array
         if not is_large.any():
             found[:] = _invert(own, take(len(own)))
             continue
-        large, spare = np.flatnonzero(is_large), 2 * int(is_large.sum()) + 64
-        while True:
-            try:
-                found[large], extra = _walk(own[large], large, peek(len(own) + spare))
-                break
-            except (IndexError, StopIteration):
-                spare *= 2
-        shifts = np.zeros(len(own), dtype=int)
-        shifts[large] = np.diff(extra, prepend=0)
-        positions = np.arange(len(own)) + shifts.cumsum()
-        found[~is_large] = _invert(own[~is_large], take(positions[-1] + 1)[positions[~is_large]])
+        large = own.compress(is_large)
+        size = len(own) + int((_AHEAD - 1) * len(large)) + 64
+        while (walk := _walk(large, is_large, peek(size))) is None:
+            size *= 2
+        extra, sampled = walk
+        lengths = np.ones(len(own), dtype=np.intp)
+        lengths[is_large] = extra + 2
+        starts = lengths.cumsum() - lengths
+        uniforms, first = take(starts[-1] + lengths[-1]), starts.compress(is_large)
+        normals = special.ndtri((np.floor(uniforms[first] * 2**27) + uniforms[first + 1]) / 2**27)
+        proposed = large + np.sqrt(large) * normals
+        proposed[list(sampled)] = list(sampled.values())
+        found[is_large] = proposed
+        found[~is_large] = _invert(own[~is_large], uniforms[starts[~is_large]])
     return counts
 
 
@@ -61,85 +69,105 @@ def _invert(means: Array, uniforms: Array) -> Array:
     return counts
 
 
-def _walk(means: Array, places: Array, ahead: Array) -> tuple[Array, Array]:
-    """Draw the large means, which stand at `places` among draws that take one uniform each.
+def _walk(means: Array, is_large: Array, ahead: Array) -> tuple[Array, dict[int, int]] | None:
+    """Find how many uniforms each large mean takes beyond the two of its normal proposal.
 
-    Returns the counts, and after each how many uniforms more than one a draw have been taken.
-    The loop only finds where each draw ends, unless it may fail the squeeze.
+    Also returns the counts that are not that proposal's, or None if `ahead` is too short.
+    Nine draws in ten are settled by comparing two bytes, which is all that Python has time for.
     """
-    # The normal that would start at each position, and a spread from which it passes the squeeze.
-    normals = special.ndtri((np.floor(ahead[:-2] * 2**27) + ahead[1:-1]) * 2.0**-27)
-    reach, spreads = _LARGE**-0.5 - normals, np.sqrt(means)
-    enough = np.where(normals > -(_LARGE**0.5), reach * reach * reach / (6 * ahead[2:]), np.inf)
-    least = (np.floor(means - 1.1484) - means) / spreads
-    normal_at, enough_at, uniforms, mean_of = normals.data, enough.data, ahead.data, means.data
-    ends, tested, at = list[int](), {}, 0
-    gaps = np.diff(places, prepend=-1) - 1
-    for gap, sure, spread in zip(gaps.tolist(), least.data, spreads.data, strict=True):
-        at += gap
-        if normal_at[at] >= sure:
-            at += 2
-        elif spread >= enough_at[at]:
-            at += 3
-        else:
-            mean = mean_of[len(ends)]
-            count = math.floor(mean + spread * normal_at[at])
-            if count >= 0 and 6 * mean * mean * uniforms[at + 2] >= (mean - count) ** 3:
-                at += 3
-            else:
-                rest = iter(range(at + 2, len(uniforms)))
-                tested[len(ends)] = _after_squeeze(mean, count, map(uniforms.__getitem__, rest))
-                at = next(rest)
-        ends.append(at)
-    stops = np.array(ends)
-    counts = np.floor(means + spreads * normals[np.append(0, stops[:-1]) + gaps])
-    counts[list(tested)] = list(tested.values())
-    return counts, stops - 1 - places
+    spreads = np.sqrt(means)
+    # A proposal above its bar is accepted at once. One below it takes a third uniform.
+    bars = (_BYTE * special.ndtr((np.floor(means - 1.1484) - means) / spreads)).astype(np.uint8)
+    bars_left, codes_left = iter(bars.tobytes()), iter(_codes(ahead, spreads.min()))
+    is_start = np.zeros(len(is_large) + len(means), dtype=bool)
+    is_start[np.flatnonzero(is_large) + np.arange(len(means))] = True
+    uniforms, mean_of, sampled = ahead.data, means.data, dict[int, int]()
+    last_draw, last_code = len(means) - 1, len(ahead) - 3
+
+    def settle() -> int:
+        k, at = last_draw - length_hint(bars_left), last_code - length_hint(codes_left)
+        sampled[k], end = _draw_one(mean_of[k], uniforms, at)
+        if extra := end - at - 2:
+            next(islice(codes_left, extra - 1, None))
+        return extra
+
+    pairs = zip(bars_left, compress(codes_left, is_start.tobytes()), strict=False)
+    try:
+        extra = [
+            0 if code > bar else 1 if 0 < code < bar and next(codes_left) >= 0 else settle()
+            for bar, code in pairs
+        ]
+    except (IndexError, StopIteration):
+        return None
+    return (np.frombuffer(bytearray(extra), np.uint8), sampled) if extra[last_draw:] else None
 
 
-def _after_squeeze(mean: float, count: int, uniforms: Iterator[float]) -> int:
-    """Test the normal proposal exactly, and failing that sample from a Laplace hat."""
+def _codes(ahead: Array, least_spread: float) -> bytes:
+    """Return the top byte of each uniform, or 0 if a proposal from there may fail the squeeze."""
+    tops = (_BYTE * ahead).astype(np.uint8)
+    reach = np.where(_LEAST_NORMALS < 0, 1 / least_spread - _LEAST_NORMALS, 0)
+    failing = np.minimum(_BYTE * reach**3 / (6 * least_spread), _BYTE - 1)
+    limits = tops[:-2].tobytes().translate(failing.astype(np.uint8).tobytes())
+    return (tops[:-2] * (tops[2:] > np.frombuffer(limits, np.uint8))).tobytes()
+
+
+def _draw_one(mean: float, uniforms: "memoryview[float]", at: int) -> tuple[int, int]:
+    """Return the count that starts at a position, and the position after it."""
+    spread = sqrt(mean)
+    normal = _normal_quantile((floor(uniforms[at] * 2.0**27) + uniforms[at + 1]) * 2.0**-27)
+    count, at = floor(mean + spread * normal), at + 2
     if count >= 0:
-        poisson, normal = _masses(mean, count)
-        if normal * (1 - next(uniforms)) <= poisson:
-            return count
+        if count >= floor(mean - 1.1484):
+            return count, at
+        uniform, gap, at = uniforms[at], mean - count, at + 1
+        if 6.0 * mean * mean * uniform >= gap * gap * gap:
+            return count, at
+        poisson, normal = _masses(mean, spread, count)
+        if normal * (1.0 - uniform) <= poisson:
+            return count, at
+    # What the Poisson law has over the normal one is sampled under a Laplace hat.
     while True:
-        exponential, side = _exponential(uniforms), 2 * next(uniforms) - 1
-        score = 1.8 + math.copysign(exponential, side)
+        exponential, at = _exponential(uniforms, at)
+        side, at = 2.0 * uniforms[at] - 1.0, at + 1
+        score = 1.8 + exponential if side >= 0.0 else 1.8 - exponential
         if score > -0.6744:
-            count = math.floor(mean + math.sqrt(mean) * score)
-            poisson, normal = _masses(mean, count)
-            if 0.1069 / mean * abs(side) <= (poisson - normal) * math.exp(exponential):
-                return count
+            count = floor(mean + spread * score)
+            poisson, normal = _masses(mean, spread, count)
+            if 0.1069 / mean * abs(side) <= (poisson - normal) * exp(exponential):
+                return count, at
 
 
-def _masses(mean: float, count: int) -> tuple[float, float]:
+def _masses(mean: float, spread: float, count: int) -> tuple[float, float]:
     """Return the paper's approximations to the Poisson and the discrete normal probability."""
-    gap = mean - count
+    k = float(count)
+    gap = mean - k
     if count < 10:
-        poisson = math.exp(-mean) * mean**count / math.factorial(count)
+        poisson = exp(-mean) * mean**k / factorial(count)
     else:
-        v, stirling, series = gap / count, 1 / (12 * count), 0.0
-        for coefficient in _LOG_SERIES:
-            series = series * v + coefficient
-        exponent = count * v * v * series if abs(v) <= 0.25 else count * math.log(1 + v) - gap
-        poisson = (
-            _NORMAL_PEAK / math.sqrt(count) * math.exp(exponent - stirling + 4.8 * stirling**3)
-        )
-    x, b1 = (0.5 - gap) ** 2 / mean, 1 / (24 * mean)
-    b2 = 0.3 * b1 * b1
-    b3 = b1 * b2 / 7
-    hermite = 1 + b1 * (x - 1) + b2 * ((x - 6) * x + 3) + b3 * (((x - 15) * x + 45) * x - 15)
-    return poisson, _NORMAL_PEAK / math.sqrt(mean) * hermite * math.exp(-x / 2)
+        v, stirling = gap / k, (1 / 12) / k
+        if -0.25 <= v <= 0.25:
+            # The paper's polynomial for (log(1 + v) - v) / v**2.
+            high = (((0.125006 * v - 0.1384794) * v + 0.1421878) * v - 0.1661269) * v
+            exponent = gap * v * ((((high + 0.2000118) * v - 0.2500068) * v + 0.3333333) * v - 0.5)
+        else:
+            exponent = k * log(1.0 + v) - gap
+        stirling -= 4.8 * stirling * stirling * stirling
+        poisson = _NORMAL_PEAK / sqrt(k) * exp(exponent - stirling)
+    x, b = (0.5 - gap) * (0.5 - gap) / mean, (1 / 24) / mean
+    sixth = b / 7.0 * (((x - 15.0) * x + 45.0) * x - 15.0)
+    hermite = 1.0 + b * (x - 1.0 + 0.3 * b * ((x - 6.0) * x + 3.0 + sixth))
+    return poisson, _NORMAL_PEAK / spread * hermite * exp(-0.5 * x)
 
 
-def _exponential(uniforms: Iterator[float]) -> float:
-    """Return a standard exponential, by Ahrens and Dieter's (1972) algorithm SA."""
-    fraction, whole = 2 * next(uniforms), 0.0
-    while fraction <= 1:
-        fraction, whole = 2 * fraction, whole + _LOG_2
-    fraction -= 1
+def _exponential(uniforms: "memoryview[float]", at: int) -> tuple[float, int]:
+    """Return a standard exponential by Ahrens and Dieter's (1972) algorithm SA, and its end."""
+    fraction, whole, size = 2.0 * uniforms[at], 0.0, 1
+    while fraction <= 1.0:
+        fraction, whole = 2.0 * fraction, whole + _LOG_2
+    fraction, at = fraction - 1.0, at + 1
     if fraction <= _LOG_2:
-        return whole + fraction
-    size = next(k for k, step in enumerate(_EXPONENTIAL_STEPS, 1) if fraction <= step)
-    return whole + _LOG_2 * min([next(uniforms) for _ in range(size)])
+        return whole + fraction, at
+    least = uniforms[at]
+    while fraction > _EXPONENTIAL_STEPS[size - 1]:
+        least, size = min(least, uniforms[at + size]), size + 1
+    return whole + _LOG_2 * least, at + size

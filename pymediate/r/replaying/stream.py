@@ -42,21 +42,21 @@ class Stream:
             words.append((69069 * words[-1] + 1) % 2**32)
         self._bits: np.random.MT19937 = np.random.MT19937(0)
         key = np.array(words[-_WORDS:], dtype=np.uint32)
-        self.state = {"bit_generator": "MT19937", "state": {"key": key, "pos": _WORDS}}
+        start = {"bit_generator": "MT19937", "state": {"key": key, "pos": _WORDS}}
+        self.state = start, np.empty(0, dtype=np.int64)
 
     @property
     def state(self) -> Any:
         """The position in the stream. Assign an earlier one to go back."""
-        return self._bits.state
+        return self._bits.state, self._ahead
 
     @state.setter
     def state(self, state: Any) -> None:
-        self._bits.state = state
+        self._bits.state, self._ahead = state
 
     def runif(self, n: int) -> Array:
         """Return `runif(n)`."""
-        values = self._raw(n) * 2.0**-32
-        return np.maximum(values, _LEAST_UNIFORM, out=values)
+        return _uniforms(self._raw(n))
 
     def rnorm(self, n: int) -> Array:
         """Return `rnorm(n)`."""
@@ -82,8 +82,11 @@ class Stream:
         mean = np.asarray(mean, dtype=float)
         if not 0 <= mean.min(initial=0) <= mean.max(initial=0) < 2**30:
             raise ArgumentError("mean must lie between 0 and 2**30.")
-        draws, is_positive = np.zeros(mean.shape, dtype=np.int32), mean > 0
-        draws[is_positive] = poisson.draw(mean[is_positive], self.runif, self._peek)
+        is_positive = mean > 0
+        if is_positive.all():
+            return poisson.draw(mean.ravel(), self.runif, self._peek).reshape(mean.shape)
+        draws = np.zeros(mean.shape, dtype=np.int32)
+        draws[is_positive] = self.rpois(mean[is_positive])
         return draws
 
     def sample_int(self, n: int, size: int) -> Array:
@@ -102,9 +105,20 @@ class Stream:
         return found + 1
 
     def _raw(self, count: int) -> Array:
-        return self._bits.random_raw(count).view(np.int64)
+        taken = self._look_ahead(count)
+        self._ahead = self._ahead[count:]
+        return taken
 
     def _peek(self, count: int) -> Array:
-        state, values = self.state, self.runif(count)
-        self.state = state
-        return values
+        return _uniforms(self._look_ahead(count))
+
+    def _look_ahead(self, count: int) -> Array:
+        if count > (held := len(self._ahead)):
+            fresh = self._bits.random_raw(count - held).view(np.int64)
+            self._ahead: Array = np.concatenate([self._ahead, fresh]) if held else fresh
+        return self._ahead[:count]
+
+
+def _uniforms(raw: Array) -> Array:
+    values = raw * 2.0**-32
+    return np.maximum(values, _LEAST_UNIFORM, out=values)
