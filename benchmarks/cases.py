@@ -127,5 +127,6 @@ def load(name: str) -> tuple[pd.DataFrame, list[str]]:
         count=rng.poisson(np.exp(0.7 + 0.4 * eta) * rng.gamma(4, 0.25, n))
         * (rng.uniform(size=n) < 0.8),
         spent=np.maximum(eta + rng.normal(size=n), 0),
+        visits=rng.poisson(np.exp(2.6 + 0.2 * m)),
     )
     return frame, covariates

@@ -110,22 +110,22 @@ class Script:
         rest = {"last_draw": result.draws.iloc[-1].tolist(), "next_uniform": stream.runif(1)}
         return result.tidy().to_dict("list") | rest
 
-    def in_r(self, r: reference.Reference) -> dict:
-        def ask():
-            as_list = reference.session.R["list"]
-            given = {
-                name.replace("robust_se", "robustSE").replace("_", "."): value
-                for name, value in self.arguments.items()
-            }
-            if "covariates" in given:
-                given["covariates"] = as_list(**given["covariates"])
-            if isinstance(given.get("robustSE"), str):
-                given |= {"robustSE": True, "type": given["robustSE"]}
-            sides = (as_list(*astuple(model)) for model in (self.model_m, self.model_y))
-            oracle = reference.session.R["oracle_replay"]
-            return oracle(r_data(), *sides, self.seed, self.calls, as_list(**given))
+    def run_in_r(self):
+        as_list = reference.session.R["list"]
+        given = {
+            name.replace("robust_se", "robustSE").replace("_", "."): value
+            for name, value in self.arguments.items()
+        }
+        if "covariates" in given:
+            given["covariates"] = as_list(**given["covariates"])
+        if isinstance(given.get("robustSE"), str):
+            given |= {"robustSE": True, "type": given["robustSE"]}
+        sides = (as_list(*astuple(model)) for model in (self.model_m, self.model_y))
+        oracle = reference.session.R["oracle_replay"]
+        return oracle(r_data(), *sides, self.seed, self.calls, as_list(**given))
 
-        return r._answer(["replay", *astuple(self)], ask)
+    def in_r(self, r: reference.Reference) -> dict:
+        return r._answer(["replay", *astuple(self)], self.run_in_r)
 
     def error(self, r: reference.Reference, fits: list | None = None) -> float:
         """The largest difference from R, relative for numbers above one."""

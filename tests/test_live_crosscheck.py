@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from statsmodels.gam.api import BSplines, GLMGam
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from pymediate import EstimationError, mediate, models
@@ -31,6 +32,8 @@ D = simulate(150).assign(
     copies=lambda d: 1 + d.school % 3,
     block=lambda d: d.index % 15,
     mg=lambda d: d.m + np.sin(d.block),
+    tb=lambda d: d.block % 2,
+    shared=lambda d: d.tb + np.sin(3 * d.block),
     yg=lambda d: d.y + d.mg + np.cos(d.block),
 )
 
@@ -50,6 +53,12 @@ def ordered(formula):
 
 def mixed(formula):
     return smf.mixedlm(formula, D, groups="block").fit()
+
+
+def gam(formula, smoothed, family="Gaussian"):
+    smoother = BSplines(D[smoothed], df=[6] * len(smoothed), degree=[3] * len(smoothed))
+    options = {"alpha": [2.0] * len(smoothed), "family": getattr(sm.families, family)()}
+    return GLMGam.from_formula(formula, D, smoother=smoother, **options).fit()
 
 
 M, Y, BOOT = ols("m ~ t + x"), ols("y ~ t + m + x"), {"boot": True, "sims": 50}
@@ -78,6 +87,11 @@ AGREEING = {
     "negative binomial": lambda: (M, smf.negativebinomial("I(yc**2) ~ t + m", D).fit(disp=0), {}),
     "quantile": lambda: (M, smf.quantreg("y ~ t + m + x", D).fit(0.71), {}),
     "mixed": lambda: (mixed("mg ~ t"), mixed("yg ~ t + mg"), {}),
+    "groups": lambda: (
+        *(smf.ols("shared ~ tb", D.drop_duplicates("block")).fit(), mixed("yg ~ tb + shared + x")),
+        {"treat": "tb"},
+    ),
+    "gam": lambda: (gam("m ~ t + g", ["x"]), gam("yb ~ t + g", ["m", "x"], "Binomial"), BOOT),
     "glmer": lambda: (mixed("mg ~ t"), models.glmer("yb ~ t + mg + (1 | block)", D), {}),
 }
 

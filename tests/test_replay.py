@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from pymediate import MediationError, evalue, models
 from pymediate.r import Stream, replay
+from pymediate.r.replaying import poisson
 from r_reference import reference
 from r_reference.reference import RModel
 from tests.r_scripts import Script, data, script
@@ -71,6 +72,16 @@ def test_the_stream_does_not_depend_on_how_it_is_cut(seed, cut, mean):
     for draw in (Stream.rpois, lambda stream, part: stream.sample_int(37, len(part))):
         parts = [draw(cut_up, means[:cut]), draw(cut_up, means[cut:])]
         assert_array_equal(draw(whole, means), np.concatenate(parts))
+
+
+@given(st.integers(0, 2**31 - 1), st.floats(10, 300), st.floats(1, 3))
+def test_the_quick_walk_settles_each_poisson_draw_as_the_full_algorithm_does(seed, least, span):
+    means = np.random.default_rng(seed).uniform(least, span * least, 400)
+    uniforms, stream, at = Stream(seed).runif(2000), Stream(seed), 0
+    for mean, found in zip(means, stream.rpois(means), strict=True):
+        count, at = poisson._draw_one(mean, uniforms.data, at)
+        assert found == count
+    assert stream.runif(1) == uniforms[at]
 
 
 @pytest.mark.parametrize("number", [*range(9), *range(10, 20)])

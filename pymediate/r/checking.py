@@ -6,10 +6,10 @@ import numpy as np
 
 from pymediate.analyses import options
 from pymediate.analyses.alignment import pair_rows
+from pymediate.analyses.group_level import pair_groups
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.setup import Setup
 from pymediate.errors import ArgumentError, EstimationError, MediationError
-from pymediate.models.mixed.group_level import GroupLevelModel
 from pymediate.models.registry import read_fit
 from pymediate.r.comparison import COMPARED, CrossCheck, compare
 from pymediate.r.differences import covariance_arguments, known_differences, noisy_effects
@@ -121,16 +121,18 @@ def _twins(
         raise no_twin('R has no delta method. Check a result of method="quasi-bayes"')
     if result.scale != "difference":
         raise no_twin('R gives only differences. Check a result of scale="difference"')
-    if isinstance(models[0], GroupLevelModel):
-        raise no_twin("a mediator of whole groups is not rebuilt in R")
     if is_bootstrap and setup.levels is not None:
         raise no_twin('R cannot bootstrap a mixed model. Check a result of method="quasi-bayes"')
     given = options.read_models(arguments["model_m"]) | {"model_y": arguments["model_y"]}
     fits = tuple(read_fit(fit, role) for role, fit in given.items())
-    names, sides = Names(setup), zip(fits, pair_rows(fits, dropobs=True).rows, models, strict=True)
+    names = Names(setup)
+    pairing = pair_groups(*fits, names.mediator, dropobs=True) or pair_rows(fits, dropobs=True)
+    sides = zip(fits, pairing.rows, models, strict=True)
     twins = [write_twin(fit, rows, model, names, setup) for fit, rows, model in sides]
     if twins[1]["fitter"] == "polr" and not is_bootstrap:
         raise no_twin('R only bootstraps an ordered outcome. Check a result of method="bootstrap"')
+    if "gam" in [twin["fitter"] for twin in twins] and not is_bootstrap:
+        raise no_twin('R only bootstraps a GAM. Check a result of method="bootstrap"')
     return names, twins
 
 

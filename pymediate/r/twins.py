@@ -25,6 +25,7 @@ from pymediate.models.censored import SurvregFit
 from pymediate.models.counts import CountFit
 from pymediate.models.exponential.fit import GlmFit
 from pymediate.models.mixed.generalized import GeneralizedMixedFit
+from pymediate.models.mixed.group_level import GroupLevelModel
 from pymediate.models.mixed.linear import LinearMixedFit
 from pymediate.models.mixed.model import MixedModel
 from pymediate.models.ordered import OrderedFit
@@ -105,6 +106,7 @@ class _Writer:
 
     model: Model
     names: Names
+    side: str
     columns: dict[str, Any] = field(default_factory=dict)
     functions: dict[str, Any] = field(default_factory=dict)
 
@@ -128,11 +130,12 @@ class _Writer:
         arguments = [self._variable(name) for name in inputs]
         if len(inputs) == 1 and self._is_the_column(factor, inputs[0]):
             return arguments[0]
-        self.functions[f"f{number}"] = {
+        function = f"pymediate_{self.side}{number}"
+        self.functions[function] = {
             "evaluate": self._callback(factor, inputs),
             "n_levels": len(factor.levels or ()),
         }
-        return f"f{number}({', '.join(arguments)})"
+        return f"{function}({', '.join(arguments)})"
 
     def _variable(self, name: str) -> str:
         data = self.model.design.data
@@ -180,9 +183,10 @@ class _Writer:
 
 def write_twin(fit: Fit, rows: Array, model: Model, names: Names, setup: Setup) -> dict[str, Any]:
     """Return what `fit_twin` takes in R. `rows` are those of the analysis among the fit's."""
-    sample, writer = setup.uncertainty.sample, _Writer(model, names)
-    fitter, options = _fitter(fit, rows, model)
     is_mediator, width = model is not setup.problem.outcome, len(fit.formula.order)
+    sample, writer = setup.uncertainty.sample, _Writer(model, names, "m" if is_mediator else "y")
+    is_of_groups = isinstance(model, GroupLevelModel)
+    fitter, options = _fitter(fit, rows, model._model if is_of_groups else model)
     response = "m" if is_mediator and not names.is_transformed else "y"
     terms = [writer.term(term) for term in model.design.terms if term.columns.start < width]
     if "1" not in terms and fitter != "polr":
@@ -204,11 +208,16 @@ def write_twin(fit: Fit, rows: Array, model: Model, names: Names, setup: Setup) 
         columns["o"] = model.offset
         terms.append("offset(o)")
     if isinstance(model, MixedModel):
-        columns["g"] = _categories(model.grouping.codes)
+        columns["g"] = model.grouping.codes + 1.0
         terms.append(f"({_random_terms(fit, model, writer)} | g)")
     if sample.is_weighted:
         columns["w"] = sample.weights
     repeated = np.repeat(np.arange(len(rows)), sample.repeats.astype(int))
+    if is_of_groups:
+        if np.ptp(fit.weights):
+            raise no_twin("R's mediate() wants the same weights for the groups and their members")
+        groups = np.asarray(setup.problem.outcome.groups)
+        columns["g"], repeated = groups + 1.0, np.unique(groups, return_index=True)[1]
     return {
         "fitter": fitter,
         "options": options,
@@ -230,17 +239,17 @@ def _random_terms(fit: Any, model: MixedModel, writer: _Writer) -> str:
 
 def _fitter(fit: Fit, rows: Array, model: Any) -> tuple[str, dict[str, Any]]:
     """Return R's fitter and its options. The kinds are those that R's mediate() takes."""
-    if isinstance(fit, GlmFit) and fit.penalty(rows) is not None:
-        raise no_twin(f"{fit.role} is a GAM, whose smooths R would choose and penalize differently")
     if isinstance(fit, GlmFit) and model.family.name in _FAMILIES:
         if fit.formula.response.successes is not None:
             raise no_twin(f"{fit.role} counts successes in trials, which R takes for weights")
         family, link = _FAMILIES[model.family.name], _link(fit, model.link)
-        if (family, link) == ("gaussian", "identity"):
+        penalty = fit.penalty(rows)
+        if (family, link) == ("gaussian", "identity") and penalty is None:
             return "lm", {}
         is_quasi = model.has_free_scale and not model.family.has_dispersion
         mean = model.link.mean(model.design.matrix @ model.params[model.layout()[0]] + model.offset)
-        return "glm", {"family": "quasi" * is_quasi + family, "link": link, "start": mean.mean()}
+        options = {"family": "quasi" * is_quasi + family, "link": link, "start": mean.mean()}
+        return ("glm", options) if penalty is None else ("gam", options | {"penalty": penalty})
     if isinstance(fit, CountFit) and model.n_indices is None:
         return "glm.nb", {}
     if isinstance(fit, OrderedFit):
@@ -255,7 +264,7 @@ def _fitter(fit: Fit, rows: Array, model: Any) -> tuple[str, dict[str, Any]]:
         return "glmer", {"family": _FAMILIES[fit.family.name], "link": _link(fit, model.link)}
     raise no_twin(
         f"R's mediate() takes no model like {fit.role}. Those that can be compared are lm, glm, "
-        "glm.nb, polr, survreg, rq, lmer and glmer"
+        "glm.nb, gam, polr, survreg, rq, lmer and glmer"
     )
 
 

@@ -2,7 +2,7 @@
 
 twin_packages <- c(
   lm = "stats", glm = "stats", glm.nb = "MASS", polr = "MASS", survreg = "survival",
-  rq = "quantreg", lmer = "lme4", glmer = "lme4"
+  rq = "quantreg", lmer = "lme4", glmer = "lme4", gam = "mgcv"
 )
 
 missing_packages <- function(fitters) {
@@ -22,7 +22,7 @@ as_term <- function(term) {
 
 # The data goes into the call itself, because mediate() evaluates that call again to resample.
 fit_twin <- function(twin) {
-  home <- list2env(lapply(twin$functions, as_term), parent = asNamespace("stats"))
+  home <- new.env(parent = asNamespace("stats"))
   if (twin$fitter == "survreg") home$Surv <- survival::Surv
   data <- unpack_frame(twin$names, twin$columns)
   given <- twin$options
@@ -31,6 +31,7 @@ fit_twin <- function(twin) {
     if ("w" %in% names(data)) list(weights = quote(w)),
     switch(twin$fitter,
       glm = ,
+      gam = ,
       glmer = list(family = do.call(given$family, list(link = given$link))),
       polr = c(given, list(Hess = TRUE, control = list(reltol = 1e-11))),
       given
@@ -41,9 +42,19 @@ fit_twin <- function(twin) {
     arguments$mustart <- rep(given$start, nrow(data))
     arguments$control <- glm.control(epsilon = 1e-12, maxit = 200)
   }
+  if (twin$fitter == "gam") {
+    # The smooths cross as bases with a fixed penalty, which is put into R's columns.
+    to_ours <- qr.solve(twin$matrix, model.matrix(arguments$formula, data))
+    arguments$H <- crossprod(to_ours, given$penalty %*% to_ours)
+  }
   fitter <- call("::", as.name(twin_packages[[twin$fitter]]), as.name(twin$fitter))
   fit <- eval(as.call(c(fitter, arguments)))
   check_same_span(model.matrix(terms(fit), model.frame(fit)), twin)
+  # mediate() sets variables in the model frame, which for a gam holds only the terms' values.
+  if (twin$fitter == "gam") {
+    fit$model[names(data)] <- data
+    attr(fit$model, "terms") <- NULL
+  }
   fit
 }
 
@@ -70,7 +81,11 @@ run_twins <- function(twins, arguments, seed, n_repeats) {
   # The session's random stream and contrasts are put back afterwards.
   stream <- globalenv()$.Random.seed
   before <- options(contrasts = c("contr.treatment", "contr.poly"))
+  # The terms' functions go on the search path, since a gam forgets its formula's environment.
+  terms <- lapply(do.call(c, lapply(twins, `[[`, "functions")), as_term)
+  attach(terms, name = "pymediate_terms")
   on.exit({
+    detach("pymediate_terms")
     options(before)
     rm(".Random.seed", envir = globalenv())
     if (!is.null(stream)) assign(".Random.seed", stream, globalenv())
