@@ -128,7 +128,7 @@ def choose_for_draws(
     is_single = (
         is_long
         and np.isfinite(means(ladder[0], True)).all().item()
-        and rounding_error() < (_NOISE_TOLERANCE / 2 if rung.is_random else _TOLERANCE / 10)
+        and rounding_error() < (_NOISE_TOLERANCE / 2 if rung.is_random else _TOLERANCE / 3)
     )
     precision = _PRECISIONS[is_single]
     if len(ladder) == 1:

@@ -19,6 +19,8 @@ from pymediate.inference.base import Means, Plan
 from pymediate.sampling import Sample, group_sums
 
 _TILE_ROWS = 2048
+# A tile that serves only a few draws costs most to build, so it holds up to this many values.
+_PASSING_VALUES = 2**14
 _EXTREME_ROWS = 8
 _WORTH_SHORTCUT_NS = 6e7
 
@@ -74,16 +76,17 @@ class _Planner:
         )
         if probe is self.rows:
             return by_row(nodes)
-        tiles = self._tiles(self.rung, self.rows, fitted[None], nodes, np.float64)
+        size = _PASSING_VALUES // on_probe(nodes).points
+        tiles = _tiles(self.rung, self.rows, fitted[None], nodes, np.float64, size)
         return np.vstack([tile.by_row(fitted) for _, tile in tiles])
 
     def on_rows(self, rows: WeightedRows, exact: Array | None = None) -> RowAverage:
         """Return the average over `rows`, corrected to give `exact` at the fitted parameters."""
-        rung, nodes, on_probe = self._for_draws
+        (rung, nodes, on_probe), precision = self._for_draws, self._accuracy.precision
         if rows is self._probe:
             tiles = [(slice(None), on_probe)]
         else:
-            tiles = list(self._tiles(rung, rows, self.draws, nodes, self._accuracy.precision))
+            tiles = list(_tiles(rung, rows, self.draws, nodes, precision, 2**13 // nodes))
         rough = np.vstack([tile.by_row(self.problem.params) for _, tile in tiles])
         return RowAverage(tiles, rows.weights, (rough if exact is None else exact) - rough)
 
@@ -100,8 +103,9 @@ class _Planner:
         steps, to_steps = _principal_steps(self.draws - fitted)
         checked = accuracy.pilot_draws(fitted, self.draws)
         points = np.vstack([checked, fitted + steps])
-        rung, nodes, _ = self._for_draws
-        tiles = self._tiles(rung, self.rows, points, nodes, self._accuracy.precision)
+        (rung, nodes, on_probe), precision = self._for_draws, self._accuracy.precision
+        size = _PASSING_VALUES // on_probe.points
+        tiles = _tiles(rung, self.rows, points, nodes, precision, size)
         whole = np.sum([tile.total(points, self.rows.weights[at]) for at, tile in tiles], axis=0)
         size = _TILE_ROWS
         while 2 * size < n_rows:
@@ -175,11 +179,17 @@ class _Planner:
                 return rung, 1, short
         return self.rung, chosen.nodes, plain
 
-    def _tiles(
-        self, rung: Rung, rows: WeightedRows, draws: Array, nodes: int, precision: type[np.floating]
-    ) -> Iterator[tuple[slice, Integrand]]:
-        for part in chunks(len(rows.index), max(_TILE_ROWS, 2**13 // nodes)):
-            yield part, rung.prepare(rows.index[part], draws)(nodes).in_precision(precision)
+
+def _tiles(
+    rung: Rung,
+    rows: WeightedRows,
+    draws: Array,
+    nodes: int,
+    precision: type[np.floating],
+    size: int,
+) -> Iterator[tuple[slice, Integrand]]:
+    for part in chunks(len(rows.index), max(_TILE_ROWS, size)):
+        yield part, rung.prepare(rows.index[part], draws)(nodes).in_precision(precision)
 
 
 def _principal_steps(departures: Array) -> tuple[Array, Array]:
