@@ -21,6 +21,14 @@ class Summary(str):
 
     html: str
 
+    @classmethod
+    def of(cls, text: str, html: str) -> "Summary":
+        """Pair text with the HTML that stands for it."""
+        summary = cls(text)
+        # The classes stop a notebook from reading the dollar signs in a name as mathematics.
+        summary.html = f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+        return summary
+
     def __repr__(self) -> str:
         return str(self)
 
@@ -93,10 +101,9 @@ def lay_out(
     indent = max(map(len, facts)) + 2
     sections.append([f"{name + ':':<{indent}}{value}" for name, value in facts.items()])
     sections += [textwrap.wrap(f"Note: {note}", _WIDTH) for note in notes]
-    summary = Summary("\n\n".join("\n".join(lines) for lines in sections))
+    text = "\n\n".join("\n".join(lines) for lines in sections)
     footer = [*legend, *(f"{k}: {v}" for k, v in facts.items()), *(f"Note: {n}" for n in notes)]
-    summary.html = _html(title, tables, footer)
-    return summary
+    return Summary.of(text, _html(title, tables, footer))
 
 
 def _format_row(values: Sequence[float]) -> list[str]:
@@ -146,9 +153,4 @@ def _html(title: str, tables: Mapping[str, Cells], footer: list[str]) -> str:
         f"<tbody>{''.join(line(row, 'td') for row in rows)}</tbody></table>"
         for heading, (header, *rows) in tables.items()
     )
-    # The classes stop a notebook from reading the dollar signs in a name as mathematics.
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><strong>{escape(title)}</strong><br>{body}"
-        f"<p>{'<br>'.join(map(escape, footer))}</p></div>"
-    )
+    return f"<p><strong>{escape(title)}</strong><br>{body}<p>{'<br>'.join(map(escape, footer))}</p>"

@@ -21,6 +21,7 @@ from pymediate.design.levels import (
     takes_levels,
 )
 from pymediate.design.matrix import Changes, Design
+from pymediate.design.untidy import quantity_note, reversal_note, spelling_note, untidy_notes
 from pymediate.errors import ArgumentError, listing, suggestion
 
 
@@ -138,7 +139,8 @@ def read_arms(
     control, treated = _treatment_values(treatment, control_value, treat_value)
     notes, values, fixed = treatment.range_note([control, treated]), {}, {}
     if control_value is None and treat_value is None:
-        notes += treatment.reference_note(control)
+        notes += treatment.reference_note(control) or reversal_note(control, treated)
+    notes += untidy_notes(designs)
     if not isinstance(covariates, Mapping | pd.Series | None):
         raise ArgumentError(
             f'covariates must be a dict of values to hold fixed, such as {{"age": 40}}; got '
@@ -187,10 +189,11 @@ def _treatment_values(treatment: Variable, control: Any, treated: Any) -> tuple[
         has_few = treatment.is_discrete
         levels = treatment.levels() if has_few else [0, 1]
         if len(levels) != 2:
+            doubts = spelling_note(treatment.name, levels) + quantity_note(treatment.name, levels)
             raise ArgumentError(
                 f"The treatment {treatment.name!r} has {len(levels)} "
                 f"level{'s' * (len(levels) > 1)}: {listing(levels)}. Pass control_value and "
-                "treat_value to say which two to contrast."
+                f"treat_value to say which two to contrast.{''.join(f' {d}' for d in doubts)}"
             )
         if has_few and (control == levels[1] or treated == levels[0]):
             levels.reverse()

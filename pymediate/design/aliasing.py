@@ -36,12 +36,13 @@ def dependent_columns(root: Array) -> list[int]:
     norms = np.linalg.norm(root, axis=0)
     if (np.diag(root) > _TOLERANCE * norms).all():
         return []
-    basis, dependent = np.empty((len(root), 0)), []
+    found, dependent = np.empty(root.T.shape), list[int]()
     for k, column in enumerate(root.T):
-        rest = column - basis @ (basis.T @ column)
-        rest -= basis @ (basis.T @ rest)
-        if np.linalg.norm(rest) > _TOLERANCE * norms[k]:
-            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+        basis = found[: k - len(dependent)]
+        rest = column - basis @ column @ basis
+        rest -= basis @ rest @ basis
+        if (size := np.linalg.norm(rest)) > _TOLERANCE * norms[k]:
+            found[len(basis)] = rest / size
         else:
             dependent.append(k)
     return dependent

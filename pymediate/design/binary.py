@@ -13,7 +13,10 @@ from pymediate.design.frame import as_array
 from pymediate.design.levels import observed_levels
 from pymediate.errors import ArgumentError, DataError, listing
 
-_ABSENT = re.compile(r"(n|false|none|never|absent|control|negative|no|not|non)\b.*")
+_ABSENT = re.compile(
+    r"(n|false|none|never|absent|controls?|ctrl|placebo|sham|usual care|wait.?list|negative|no|not"
+    r"|non)\b.*"
+)
 _NEGATIONS = ("un", "non")
 
 
@@ -74,6 +77,12 @@ def without_default_order(column: "pd.Series[Any]") -> "pd.Series[Any]":
     if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
         return column.astype(object) if column.cat.categories.is_monotonic_increasing else column
     return column
+
+
+def reads_as_absent(value: Any, other: Any) -> bool:
+    """Whether a label means the absence of `other`, as "placebo" and "unexposed" do."""
+    first, second = _key(value), _key(other)
+    return isinstance(value, str) and _denies(first, second) and not _denies(second, first)
 
 
 def _key(value: Any) -> Any:

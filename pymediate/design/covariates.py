@@ -21,6 +21,7 @@ from pymediate.arrays import Array, triangular_root
 from pymediate.design.aliasing import dependent_columns
 from pymediate.design.frame import as_array
 from pymediate.design.levels import is_numeric, level_codes, observed_levels
+from pymediate.design.untidy import quantity_note
 from pymediate.errors import ArgumentError, DataError, listing
 
 MOST_LEVELS = 500
@@ -48,6 +49,9 @@ class Covariates:
                     f"{name!r} has {column.nunique():,} categories, and adjust takes up to "
                     f"{MOST_LEVELS}. Convert it to numbers, merge categories or leave it out."
                 )
+            is_text = formula is None and column.dtype == object
+            if is_text and (doubt := quantity_note(name, column.unique().tolist())):
+                raise DataError(f"In adjust, {doubt[0]}")
         whole = cls(table, formula)
         names, matrix = whole._expand(table)
         redundant = dependent_columns(triangular_root(matrix))

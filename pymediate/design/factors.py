@@ -64,7 +64,8 @@ class Factor:
             raise edited_error(role, f"{code} is no longer numeric") from error
         if len(values) != frame.n_rows:
             raise edited_error(role, f"it had {frame.n_rows} rows and has {len(values)}")
-        return cls(code, variables, info.categories, values[rows], outside, info.factor, state)
+        fitted = values.copy() if len(rows) == len(values) else values[rows]
+        return cls(code, variables, info.categories, fitted, outside, info.factor, state)
 
     @property
     def is_bare(self) -> bool:

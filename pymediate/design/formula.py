@@ -9,7 +9,7 @@ from patsy import DesignInfo, EvalEnvironment, NAAction, dmatrices
 
 from pymediate.arrays import Array
 from pymediate.design.factors import Factor
-from pymediate.design.frame import Frame, edited_error
+from pymediate.design.frame import Frame, as_array, edited_error
 from pymediate.design.matrix import Design, Term
 from pymediate.design.response import Response, read_response
 from pymediate.design.xor import check_no_xor
@@ -64,7 +64,7 @@ def read_formula(model: Any, role: str) -> Formula:
         tuple(np.array(spec.column_names)[order].tolist()),
         terms,
         factors,
-        {name: frame.values(name, rows) for name in variables},
+        {name: _column(name, factors.get(name), frame, rows) for name in variables},
     )
     _check_unedited(design)
     return Formula(frame, rows, design, order, read_response(model, frame, rows, role))
@@ -77,6 +77,15 @@ def build_formula(text: str, data: Any, role: str) -> Formula:
     )
     held = SimpleNamespace(frame=data, design_info=matrix.design_info, orig_endog=response)
     return read_formula(SimpleNamespace(formula=text, exog=matrix.to_numpy(), data=held), role)
+
+
+def _column(name: str, factor: Factor | None, frame: Frame, rows: Array) -> Any:
+    """A column of doubles shares the copy that its own factor holds."""
+    if factor is not None and factor.is_bare and factor.levels is None:
+        column = as_array(frame.column(name))
+        if column.ndim == 1 and column.dtype == np.dtype(float):
+            return factor.fitted[:, 0]
+    return frame.values(name, rows)
 
 
 def _patsy_spec(model: Any, role: str) -> Any:

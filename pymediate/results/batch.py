@@ -49,12 +49,10 @@ class Batch(Summarized, Mapping[str, MediationResult]):
     def summary(self) -> Summary:
         """Return each result's summary under its label."""
         parts = {f"Specification {label}": one.summary() for label, one in self.items()}
-        summary = Summary("\n\n".join(f"{k}\n{'=' * len(k)}\n{part}" for k, part in parts.items()))
-        summary.html = "".join(
-            f'<h4 class="tex2jax_ignore mathjax_ignore">{escape(title)}</h4>{part.html}'
-            for title, part in parts.items()
+        return Summary.of(
+            "\n\n".join(f"{k}\n{'=' * len(k)}\n{part}" for k, part in parts.items()),
+            "".join(f"<h4>{escape(title)}</h4>{part.html}" for title, part in parts.items()),
         )
-        return summary
 
     def plot(
         self,

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Mapping
+from html import escape
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pymediate.engine.effects import JOINT
 from pymediate.errors import ArgumentError, suggestion
 from pymediate.results.comparisons import Comparison
 from pymediate.results.names import row_names
+from pymediate.summary import Summary
 
 _FORMATS = ("markdown", "html", "latex", "frame")
 _LIMITS = ["estimate", "conf_low", "conf_high"]
@@ -18,7 +21,9 @@ _PATHS = ("mediator", "part")
 _BESIDE = (("evalue", "E-value"), ("evalue_ci", "E-value of CI"))
 
 
-def table(results: Any, format: str = "markdown", *, digits: int = 3, by_arm: bool = False) -> Any:
+def table(
+    results: Any, format: str = "markdown", *, digits: int | None = None, by_arm: bool = False
+) -> Any:
     """Lay out estimates with their intervals, with a row for each effect and a column a result.
 
     Parameters
@@ -28,9 +33,14 @@ def table(results: Any, format: str = "markdown", *, digits: int = 3, by_arm: bo
     format
         "markdown", "html" or "latex" for text, in which names are escaped; or "frame".
     digits
-        The number of decimals.
+        The number of decimals. By default 3, or more where an interval is under 0.01 wide.
     by_arm
         Whether to give each arm's effects, beside their average.
+
+    Returns
+    -------
+    str or DataFrame
+        Text shows as it would print at a prompt, and in a notebook as the table or its LaTeX.
 
     Examples
     --------
@@ -45,27 +55,29 @@ def table(results: Any, format: str = "markdown", *, digits: int = 3, by_arm: bo
     """
     if (kind := str(format).casefold()) not in _FORMATS:
         raise ArgumentError(f"format={format!r} is not supported. {suggestion(format, _FORMATS)}")
-    if not (isinstance(digits, Integral) and 0 <= digits <= 15):
+    if not (digits is None or (isinstance(digits, Integral) and 0 <= digits <= 15)):
         raise ArgumentError(f"digits must be a whole number from 0 to 15; got {digits!r}.")
     columns = {heading: _cells(one, digits, by_arm) for heading, one in _headed(results).items()}
     frame = pd.concat(columns, axis=1).fillna("")
     if kind == "frame":
         return frame
     frame = frame.rename(index=_in_one_line, columns=_in_one_line)
+    html = frame.to_html()
     if kind == "html":
-        return frame.to_html()
+        return Summary.of(html, html)
     if kind == "latex":
         # A bracket at the start of a row would be read as an argument of the line break before it.
         style = frame.style.format_index("{{{}}}", escape="latex", axis=0)
         style = style.format_index(escape="latex", axis=1).format(lambda c: c.replace("-", "$-$"))
-        return _spell_out(style.to_latex(hrules=True))
-    return frame.rename(index=_as_markdown, columns=_as_markdown).to_markdown(disable_numparse=True)
+        latex = _spell_out(style.to_latex(hrules=True))
+        return Summary.of(latex, f"<pre>{escape(latex)}</pre>")
+    frame = frame.rename(index=_as_markdown, columns=_as_markdown)
+    return Summary.of(frame.to_markdown(disable_numparse=True), html)
 
 
 def _headed(results: Any) -> dict[str, Any]:
     if hasattr(results, "tidy") and not isinstance(results, Mapping):
-        level = getattr(results, "conf_level", None)
-        return {"Estimate" + (f" [{100 * level:g}% CI]" if level else ""): results}
+        return {f"Estimate{_level(results)}": results}
     if isinstance(results, list | tuple):
         results = {f"({k})": one for k, one in enumerate(results, 1)}
     if not (
@@ -77,10 +89,18 @@ def _headed(results: Any) -> dict[str, Any]:
     headed = {str(heading): one for heading, one in results.items()}
     if len(headed) < len(results):
         raise ArgumentError("Two results have the same heading. Give each a name of its own.")
+    if len({_level(one) for one in headed.values()} - {""}) > 1:
+        return {heading + _level(one): one for heading, one in headed.items()}
     return headed
 
 
-def _cells(result: Any, digits: int, by_arm: bool) -> "pd.Series[str]":
+def _level(result: Any) -> str:
+    """Of several confidence levels, `tidy()` gives the first."""
+    level = np.ravel(getattr(result, "conf_level", None))[0]
+    return f" [{100 * level:g}% CI]" if level else ""
+
+
+def _cells(result: Any, digits: int | None, by_arm: bool) -> "pd.Series[str]":
     rows = result.tidy()
     if "arm" in rows and not by_arm and (rows["arm"] == "average").any():
         rows = rows[rows["arm"] == "average"]
@@ -92,12 +112,21 @@ def _cells(result: Any, digits: int, by_arm: bool) -> "pd.Series[str]":
         )
     if isinstance(result, Comparison):
         names = [f"{'Ratio' if result.null_value else 'Difference'} of {name}" for name in names]
-    text = "{:z.{d}f} [{:z.{d}f}, {:z.{d}f}]"
+    interval = " [{:z.{d}f}, {:z.{d}f}]"
     cells = {}
-    for name, (_, row) in zip(names, rows.iterrows(), strict=True):
-        cells[name] = text.format(*row[_LIMITS], d=digits)
-        cells |= {f"{name}: {words}": f"{row[c]:.{digits}f}" for c, words in _BESIDE if c in row}
+    for name, row in zip(names, rows.to_dict("records"), strict=True):
+        estimate, low, high = (row[column] for column in _LIMITS)
+        d = _decimals(abs(estimate) if np.isnan(low) else high - low) if digits is None else digits
+        cells[name] = f"{estimate:z.{d}f}" + (
+            "" if np.isnan(low) else interval.format(low, high, d=d)
+        )
+        cells |= {f"{name}: {words}": f"{row[c]:.{d}f}" for c, words in _BESIDE if c in row}
     return pd.Series(cells)
+
+
+def _decimals(size: float) -> int:
+    """Show two digits of a size, so that a small effect does not print as zero."""
+    return max(3, 1 - int(np.floor(np.log10(size)))) if 1e-14 < size < np.inf else 3
 
 
 def _in_one_line(text: str) -> str:

@@ -13,6 +13,7 @@ Piece = str | Terms
 # R's precedence, from the loosest.
 RANKS = {"+": 1, "-": 1, "*": 2, "/": 2, "%in%": 3, ":": 4, "^": 6, "**": 6}
 _SIGN = 5
+MOST_COLUMNS = 10_000
 
 
 class Expansion:
@@ -90,6 +91,11 @@ def _distinct(terms: Iterable[tuple[str, ...]]) -> Terms:
     found: dict[frozenset[str], tuple[str, ...]] = {}
     for term in terms:
         found.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
+        if len(found) > MOST_COLUMNS:
+            raise ModelError(
+                f"The formula has over {MOST_COLUMNS:,} terms, which is the limit. Use fewer "
+                "variables, or interactions of a lower order."
+            )
     return list(found.values())
 
 

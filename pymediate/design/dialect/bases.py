@@ -12,6 +12,8 @@ from pymediate.design.dialect.comparisons import spelling
 from pymediate.design.frame import as_array
 from pymediate.design.levels import level_codes, observed_levels
 
+MOST_DEGREES = 1000
+
 
 def numbers(values: Any) -> Array:
     """Return floats, with NaN where a value is missing."""
@@ -118,9 +120,9 @@ class Polynomials(Learned):
 
     def learn(self, x: Any, degree: int = 1, raw: bool = False) -> None:
         values = _present(x)
-        most = np.inf if raw else len(np.unique(values)) - 1
+        most = MOST_DEGREES if raw else min(len(np.unique(values)) - 1, MOST_DEGREES)
         if np.ndim(degree) or degree % 1 or not 1 <= degree <= most:
-            raise ValueError("poly() takes one column, and a degree under its number of values")
+            raise ValueError(f"poly() takes one column, and here a degree from 1 to {most}")
         self.degree, self.is_raw, self.size = int(degree), raw, len(values)
         self.steps: list[tuple[float, float]] = []
         before, last, norm = 0 * values, np.full(len(values), len(values) ** -0.5), 0.0
@@ -167,6 +169,8 @@ class Splines(Learned):
 
     def _place(self, x: Any, count: int | None, knots: Any, degree: int, ends: Any) -> None:
         values = _present(x)
+        if degree + ((count or 0) if knots is None else np.size(knots)) > MOST_DEGREES:
+            raise ValueError(f"a spline takes up to {MOST_DEGREES} degrees of freedom")
         low = values.min() if ends[0] is None else ends[0]
         high = values.max() if ends[1] is None else ends[1]
         if knots is None:

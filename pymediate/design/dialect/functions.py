@@ -13,6 +13,8 @@ from pymediate.design.dialect import bases
 from pymediate.design.dialect.bases import numbers
 from pymediate.design.dialect.comparisons import compare, is_in, joined, known
 
+_LONGEST_SEQUENCE = 1_000_000
+
 
 def number(x: Any) -> Any:
     """Return truth values and all numbers as doubles, which neither saturate nor overflow."""
@@ -88,6 +90,8 @@ def _cut(
 
 
 def _sequence(first: float, last: float) -> list[float]:
+    if abs(last - first) > _LONGEST_SEQUENCE:
+        raise ValueError(f"a sequence takes up to {_LONGEST_SEQUENCE:,} steps; use < and > instead")
     step = 1 if last >= first else -1
     return np.arange(first, last + step * 1e-10, step).astype(type(first)).tolist()
 

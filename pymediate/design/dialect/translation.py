@@ -1,6 +1,7 @@
 """From an R formula and a frame to what a fitter needs: R's rows, levels and response."""
 
 import ast
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -12,7 +13,7 @@ from patsy.categorical import _CategoricalBox
 
 from pymediate.arrays import Array
 from pymediate.design.columns import as_frame
-from pymediate.design.dialect.algebra import Terms, check_margins
+from pymediate.design.dialect.algebra import MOST_COLUMNS, Terms, check_margins
 from pymediate.design.dialect.bases import numbers
 from pymediate.design.dialect.expressions import Expression, Scope
 from pymediate.design.dialect.syntax import call
@@ -24,6 +25,8 @@ from pymediate.design.writing import reading
 from pymediate.errors import DataError, ModelError, listing
 
 Kind = Literal["number", "event", "levels", "time"]
+# Up to this many columns, the fitter is left to name those that are aliased.
+_SMALL_DESIGN = 100
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
@@ -121,6 +124,7 @@ def translate(
         for name in parts.variables
         if name in used
     }
+    _check_width(parts.terms, {name: _width(found[name][1], rows) for name in variables}, len(rows))
     boxed = {name for name in variables if isinstance(found[name][1], _CategoricalBox)}
     check_margins(parts.terms, boxed | {name for name, v in variables.items() if v.levels})
     trials = [numbers(found[source.shown][1])[rows] for source in counts]
@@ -185,6 +189,27 @@ def _check_allowed(parts: Parts, allowed: Collection[str]) -> None:
         raise ModelError(
             "The formula has several grouping factors, or a nested one. As in R's mediate(), a "
             "model can have one. Keep the one that matters most."
+        )
+
+
+def _width(values: Any, rows: Array) -> int:
+    """Return the fewest columns that a variable takes in a term."""
+    column = as_array(_unboxed(values))
+    if column.ndim > 1:
+        return int(column.shape[1])
+    is_number = is_numeric(column) and not isinstance(values, _CategoricalBox)
+    return 1 if is_number else len(pd.unique(column[rows])) - 1
+
+
+def _check_width(terms: Terms, widths: Mapping[str, int], n_rows: int) -> None:
+    """Raise before a design is built that could not be fitted, as one with a column of names."""
+    sizes = {":".join(term): math.prod(widths[name] for name in term) for term in terms}
+    if (total := sum(sizes.values())) > min(MOST_COLUMNS, max(n_rows, _SMALL_DESIGN)):
+        widest = max(sizes, key=sizes.__getitem__)
+        raise ModelError(
+            f"The formula needs {total:,} coefficients, of which {sizes[widest]:,} are for "
+            f"{widest}. It can have up to {MOST_COLUMNS:,}, and no more than its {n_rows:,} "
+            "complete rows. Convert numbers stored as text, merge categories or drop terms."
         )
 
 
