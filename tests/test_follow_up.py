@@ -355,15 +355,15 @@ def test_pooling_copies_changes_no_estimate(kind):
     assert "Imputations" in pooled.summary()
 
 
-def test_pooling_counts_results_equally_and_says_when_they_are_too_few():
+def test_stacking_counts_results_equally_and_says_when_they_are_too_few():
     first, second = (
         run(*linear_pair(D.assign(m=D["m"] + shift * D["t"])), sims=sims)
         for shift, sims in [(0, 200), (1, 2000)]
     )
-    pooled = pool([first, second])
+    pooled = amelidiate([first, second])
     assert pooled.d0_sims.mean() == pytest.approx((first.d0 + second.d0) / 2, abs=0.01)
-    assert "Use more imputations" in " ".join(pooled.notes)
-    assert not pool(mediations(imputations(10), "t", "m", "y", "x", rng=0)).notes
+    assert "Use pool" in " ".join(pooled.notes)
+    assert not amelidiate(mediations(imputations(10), "t", "m", "y", "x", rng=0)).notes
 
 
 def test_refusals_of_pool():

@@ -128,7 +128,8 @@ def test_6d_fixed_and_random_coefficients_are_drawn_jointly():
     )
     assert by_group(sample)["std_error"].iloc[0] == pytest.approx(error, rel=0.1)
     assert sample.d0_sims.std() == pytest.approx(np.hypot(error / 20**0.5, slope_error), rel=0.1)
-    expected = np.hypot(model_m.bse_fe["t"], slope_error)
+    # Student's distribution on 19 degrees of freedom has the variance 19 / 17.
+    expected = np.hypot(model_m.bse_fe["t"], slope_error) * (19 / 17) ** 0.5
     assert population.d0_sims.std() == pytest.approx(expected, rel=0.05)
 
 
@@ -136,7 +137,7 @@ def test_population_error_is_not_shrunk(pair):
     """The groups' estimates vary much less than their true slopes do here."""
     model_y = smf.ols("y ~ t + m", D.assign(y=D["m"] + 1e-3 * D["y"])).fit()
     result = run(pair[0], model_y, sims=8000)
-    assert result.d0_sims.std() == pytest.approx(pair[0].bse_fe["t"], rel=0.04)
+    assert result.d0_sims.std() == pytest.approx(pair[0].bse_fe["t"] * (39 / 37) ** 0.5, rel=0.04)
 
 
 @pytest.mark.parametrize("fixed", ["t * m", "t + m"])

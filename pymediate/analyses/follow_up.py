@@ -16,7 +16,7 @@ from pymediate.errors import ArgumentError
 from pymediate.inference.base import Draws
 from pymediate.inference.blocks import numerical_work
 from pymediate.results.effect_table import EffectTable
-from pymediate.results.estimates import C, Estimates, pooled_estimates
+from pymediate.results.estimates import C, Estimates
 from pymediate.results.mediation import MediationResult
 from pymediate.results.origin import Origin
 from pymediate.results.pooled import PooledResult
@@ -148,12 +148,13 @@ def each_imputation(function: F) -> F:
         if not all(first._rows.equals(other._rows) for other in others):
             raise ArgumentError("The imputed data sets give different grids. Pass the values.")
         notes = [*(table.notes for table in tables), result._notes]
+        pooling = replace(result._pooling, level=first.conf_level)
         return replace(
             first,
-            _estimates=pooled_estimates([table._estimates for table in tables], first.conf_level),
+            _estimates=pooling([table._estimates for table in tables]),
             notes=tuple(dict.fromkeys(note for own in notes for note in own)),
             _method=result._method_line(),
-            _facts=first._facts | {"Imputations": f"{len(tables)}"},
+            _facts=first._facts | {"Imputations": result._facts()["Imputations"]},
         )
 
     return cast(F, pooled)

@@ -1,21 +1,18 @@
 """Pool the results of one analysis on several imputed data sets."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from pandas.api.types import is_list_like
-from scipy import special
 
 from pymediate.analyses import options
 from pymediate.analyses.follow_up import read_result
-from pymediate.arrays import Array
 from pymediate.errors import ArgumentError
-from pymediate.results.estimates import pooled_estimates
-from pymediate.results.groups import GroupEffects
+from pymediate.results.estimates import Estimates
 from pymediate.results.mediation import MediationResult
-from pymediate.results.pooled import PooledResult
+from pymediate.results.pooled import PooledGroups, PooledResult, Pooling
 
 _SHARED = (
     *("treat", "mediators", "outcome", "control_value", "treat_value", "covariates", "categories"),
@@ -28,10 +25,11 @@ Results = Iterable[MediationResult] | Mapping[Any, MediationResult]
 
 
 def pool(results: Results, conf_level: float | None = None) -> PooledResult:
-    """Combine results of `mediate` on imputed data sets into one, by stacking their draws.
+    """Combine results of `mediate` on imputed data sets into one, by Rubin's rules.
 
-    Estimates are the means of the results' own. Intervals and p-values come from all the draws,
-    so they hold the variation between imputations as well as that within each.
+    Estimates are the means of the results' own. Their variance is that within the m imputations
+    plus 1 + 1 / m times that between them. Intervals and p-values come from the results' draws,
+    spread to that variance and to Student's distribution with Rubin's degrees of freedom.
 
     Parameters
     ----------
@@ -51,23 +49,38 @@ def pool(results: Results, conf_level: float | None = None) -> PooledResult:
     >>> pymediate.pool(results).n_imputations
     5
     """
+    return _pooled(results, conf_level, is_stacked=False)
+
+
+def amelidiate(g: Results) -> PooledResult:
+    """Pool what `mediations` gave on imputed data sets as R does, by stacking their draws.
+
+    That is too narrow with few imputations, which `pool` allows for.
+    """
+    return _pooled(g, None, is_stacked=True)
+
+
+def _pooled(results: Results, conf_level: float | None, *, is_stacked: bool) -> PooledResult:
     members = _read_members(results, [*_SHARED, *["conf_level"] * (conf_level is None)])
     first = members[0]
     level = options.read_conf_level(first.conf_level if conf_level is None else conf_level)
-    # Each imputation must count equally, whatever its number of draws.
-    size = min(len(member._estimates.draws) for member in members)
-    draws = np.array([member._estimates.draws[:size] for member in members])
+    pooling, own = Pooling(level, is_stacked), [member._estimates for member in members]
+    estimates = pooling(own)
+    size = len(estimates.draws) // len(members)
     n_failed = sum(member.n_failed for member in members)
     notes = [note for member in members for note in member._notes]
     notes += [f"{n_failed} resamples failed in all, and were left out."] * bool(n_failed)
-    notes += _few_imputations(draws[..., ~first._estimates.effects.is_proportion], level)
+    if len(members) == 1:
+        notes.append("With one imputation, the intervals leave out the error of imputing.")
+    elif is_stacked:
+        notes += _too_narrow(estimates, Pooling(level, is_stacked=False)(own))
     if first.method != "delta" and len({member.sims for member in members}) > 1:
         notes.append(f"The results differ in sims, so only {size} draws of each were used.")
     settings: dict[str, Any] = {
         field.name: getattr(first, field.name) for field in fields(first)
     } | {
-        "_estimates": pooled_estimates([member._estimates for member in members], level),
-        "_groups": _pooled_groups(members, size, level),
+        "_estimates": estimates,
+        "_groups": _pooled_groups(members, size, pooling),
         "_correlation": np.mean([member._correlation for member in members], axis=0),
         "_notes": tuple(dict.fromkeys(notes)),
         "_origin": None,
@@ -78,12 +91,7 @@ def pool(results: Results, conf_level: float | None = None) -> PooledResult:
         "sims": size * len(members) + n_failed,
         "n_failed": n_failed,
     }
-    return PooledResult(**settings, _members=tuple(members))
-
-
-def amelidiate(g: Results) -> PooledResult:
-    """Pool what `mediations` gave on imputed data sets. This is `pool` under R's name."""
-    return pool(g)
+    return PooledResult(**settings, _members=tuple(members), _pooling=pooling)
 
 
 def _read_members(results: Any, shared: list[str]) -> list[MediationResult]:
@@ -115,7 +123,9 @@ def _read_members(results: Any, shared: list[str]) -> list[MediationResult]:
     return members
 
 
-def _pooled_groups(members: list[MediationResult], size: int, level: float) -> GroupEffects | None:
+def _pooled_groups(
+    members: list[MediationResult], size: int, pooling: Pooling
+) -> PooledGroups | None:
     groups = [member._groups for member in members if member._groups is not None]
     if not groups:
         return None
@@ -125,23 +135,18 @@ def _pooled_groups(members: list[MediationResult], size: int, level: float) -> G
             "analysis, repeated on imputed data sets."
         )
     means = np.concatenate([group.means[:size] for group in groups])
-    return replace(groups[0], means=means, conf_level=level)
+    name, labels, effects = groups[0].name, groups[0].labels, groups[0].effects
+    return PooledGroups(name, labels, means, effects, pooling.level, len(groups), pooling)
 
 
-def _few_imputations(draws: Array, level: float) -> list[str]:
-    """Say so if Rubin's rules, which allow for few imputations, would give a far wider interval."""
-    count, size = draws.shape[:2]
-    if count < 2:
-        return ["With one imputation, the intervals leave out the error of imputing."]
-    within = draws.var(axis=1, ddof=1).mean(axis=0) + 1e-300
-    between = np.maximum(draws.mean(axis=1).var(axis=0, ddof=1) - within / size, 0)
-    added = (1 + 1 / count) * between
-    df = (count - 1) / np.maximum(added / (within + added), 1e-4) ** 2
-    rubin = special.stdtrit(df, (1 + level) / 2) * np.sqrt(within + added)
-    stacked = special.ndtri((1 + level) / 2) * np.sqrt(within + (1 - 1 / count) * between)
-    if not (ratio := (rubin / stacked).max()) > _TOO_NARROW:
+def _too_narrow(stacked: Estimates[Any], rubin: Estimates[Any]) -> list[str]:
+    narrow, wide = (
+        (own.conf_high - own.conf_low)[:, ~own.effects.is_proportion] for own in (stacked, rubin)
+    )
+    ratio = np.divide(wide, narrow, out=np.ones_like(wide), where=narrow > 0).max()
+    if not ratio > _TOO_NARROW:
         return []
     return [
-        f"The {count} imputations differ so much that intervals are too narrow: Rubin's rules "
-        f"would make one {ratio - 1:.0%} wider. Use more imputations."
+        "The imputations differ so much that stacked draws are too narrow. Use pool, which "
+        f"follows Rubin's rules and makes an interval {ratio - 1:.0%} wider."
     ]

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from pymediate.analyses.few_clusters import allow_for_few_clusters
 from pymediate.analyses.multilevel import check_bootstrap
 from pymediate.analyses.setup import Setup
 from pymediate.arrays import Array
@@ -20,7 +21,7 @@ from pymediate.inference.blocks import Runner
 from pymediate.inference.bootstrap import bootstrap
 from pymediate.inference.delta import delta
 from pymediate.inference.quasi_bayes import quasi_bayes
-from pymediate.inference.together import plan_together
+from pymediate.inference.together import as_outputs, plan_together
 from pymediate.results.groups import GroupEffects
 from pymediate.sampling import Sample
 
@@ -48,9 +49,15 @@ class Inference:
 
     def run(self) -> tuple[Draws, GroupEffects | None]:
         """Return the means, and any groups' own effects."""
+        is_bootstrap, groups = self.method == "bootstrap", None
         if self.method == "quasi-bayes":
-            return self._draw()
-        return self._resample() if self.method == "bootstrap" else self._linearize(), None
+            means, groups = self._draw()
+        else:
+            means = self._resample() if is_bootstrap else self._linearize()
+        means = allow_for_few_clusters(
+            self.setup, means, self.level, is_bootstrap=is_bootstrap, population=self.population
+        )
+        return means, groups
 
     def _resample(self) -> Draws:
         problem = self.setup.problem
@@ -91,9 +98,7 @@ class Inference:
                 replace(self, problems=[p], rng=deepcopy(self.rng))._draw()[0]
                 for p in self.problems
             ]
-            return Draws(
-                np.vstack([d.estimate for d in each]), np.hstack([d.draws for d in each])
-            ), None
+            return as_outputs(each), None
         draws, by_group = setup.levels.draw(run, self._plan, self.rng, population=self.population)
         groups = setup.levels.reported
         return draws, GroupEffects(groups.name, groups.labels, by_group, setup.effects, self.level)

@@ -40,11 +40,11 @@ class Levels:
         draws = quasi_bayes(partial(plan_by_group, planner, groupings))
         sizes = [np.bincount(codes) for codes in groupings]
         whole, *parts = np.split(draws.draws, np.cumsum([1, *map(len, sizes[:-1])]), axis=1)
-        means = whole[:, 0].copy()
+        means = replace(draws, draws=whole[:, 0].copy())
         for codes, part, size in zip(groupings, parts, sizes, strict=True):
             if any(codes is other for other in sampled):
-                means += group_sampling_error(part, size / size.sum(), rng)
-        return replace(draws, draws=means), parts[0]
+                means = means.plus(group_sampling_error(part, size / size.sum(), rng))
+        return means, parts[0]
 
 
 def read_levels(

@@ -45,7 +45,7 @@ class Uncertainty:
         if total >= FEW_CLUSTERS and 2 * fewest >= FEW_CLUSTERS:
             return self
         count = f"{total} clusters" if total < FEW_CLUSTERS else f"{fewest} clusters in one arm"
-        note = f"With only {count}, the intervals are likely to be too narrow."
+        note = f"With only {count}, the standard errors are rough, and so is the coverage."
         return replace(self, notes=(*self.notes, note))
 
 

@@ -1,7 +1,7 @@
 """What inference asks of the quantities that it is about."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeAlias
 
 from pymediate.arrays import Array
@@ -64,7 +64,8 @@ class Draws:
     jackknife_weights
         How many of the sample's units each of those stands for.
     row_error
-        The part of `draws` that is the error of having sampled the rows.
+        The part of `draws` that is the error of having sampled the rows or groups. It was added
+        to the means, so a ratio scale adds it to their logs instead.
     root
         For the delta method, the means' change for each of some independent standard normals.
     """
@@ -76,3 +77,8 @@ class Draws:
     jackknife_weights: Array | None = None
     row_error: Array | None = None
     root: Array | None = None
+
+    def plus(self, error: Array) -> "Draws":
+        """Add to the draws and to `row_error`."""
+        total = error if self.row_error is None else self.row_error + error
+        return replace(self, draws=self.draws + error, row_error=total)

@@ -3,7 +3,9 @@
 import numpy as np
 from scipy import special
 
-from pymediate.arrays import Array
+from pymediate.arrays import Array, spread_evenly
+
+_STRATA, _LARGEST_SCALE = 256, 100
 
 
 def percentile_interval(draws: Array, level: float) -> Array:
@@ -55,6 +57,18 @@ def has_wild_tails(draws: Array) -> Array:
     is_pulled = np.abs(mean - draws.clip(far_low, far_high).mean(axis=0)) > 0.25 * spread
     is_stretched = (draws.std(axis=0) > 2.5 * spread) & (len(draws) >= 100)
     return is_pulled | is_stretched
+
+
+def student_scales(count: int, df: Array | float) -> Array:
+    """Return scales[draw, ...] that turn normal errors into Student's, for each of `df`.
+
+    They run evenly through their distribution, so they add no noise and need no seed.
+    """
+    shares = (np.arange(_STRATA) + 0.5) / _STRATA
+    half = np.asarray(df) / 2
+    squares = special.gammaincinv(half, shares.reshape(-1, *[1] * half.ndim))
+    scales = np.minimum(np.sqrt(half / squares), _LARGEST_SCALE)
+    return scales[(spread_evenly(count) * _STRATA).astype(int)]
 
 
 def _tails(level: float) -> Array:

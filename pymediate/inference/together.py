@@ -38,6 +38,16 @@ def plan_together(plans: Sequence[Plan]) -> Plan:
     )
 
 
+def as_outputs(parts: Sequence[Draws]) -> Draws:
+    """Join quasi-Bayesian draws that were made apart, as `plan_together` would have."""
+    errors = [part.row_error for part in parts if part.row_error is not None]
+    return Draws(
+        np.vstack([part.estimate for part in parts]),
+        np.hstack([part.draws for part in parts]),
+        row_error=np.hstack(errors) if errors else None,
+    )
+
+
 def as_scenarios(means: Draws, count: int) -> Draws:
     """Given the means of `count` plans together, put their scenarios side by side instead."""
 

@@ -152,16 +152,3 @@ def without_parts(table: pd.DataFrame) -> pd.DataFrame:
     if "part" not in table:
         return table
     return table[table["part"] == JOINT].drop(columns="part").reset_index(drop=True)
-
-
-def pooled_estimates(members: Sequence[Estimates[C]], level: float) -> Estimates[C]:
-    """Combine the estimates from imputed data sets, which count equally."""
-    effects, size = members[0].effects, min(len(member.draws) for member in members)
-    draws = np.concatenate([member.draws[:size] for member in members])
-    own = np.array([member.estimate for member in members])
-    estimate, is_ratio = own.mean(axis=0), effects.null == 1
-    estimate[:, is_ratio] = np.exp(np.log(own[..., is_ratio]).mean(axis=0))
-    estimate, error, low, high, p_value = intervals.describe(draws, estimate, effects.null, level)
-    is_wild = any(member.has_wild_draws for member in members)
-    error = intervals.robust_spread(draws) if is_wild else error
-    return Estimates(effects, estimate, error, low, high, p_value, draws, is_wild)

@@ -105,6 +105,7 @@ class LinearMixedModel(MixedModel):
         self.observed = np.asarray(fit.fit.model.endog, dtype=float)[rows]
         self.link, self.units = Identity(), f"mean of {fit.formula.response.label}"
         self.law = Gaussian().law(self.link, self.observed)
+        self.is_reml = bool(fit.fit.reml)
         refitter = self._summarize(fit, sample, use)
         totals = refitter.totals(np.ones((1, len(self.grouping.labels))))
         given = refitter.start
@@ -161,7 +162,7 @@ class LinearMixedModel(MixedModel):
             grouping.first_rows,
             free,
             search.free_entries(scaled, free),
-            bool(fit.fit.reml),
+            self.is_reml,
             origin,
             basis,
             z_scale,

@@ -1,5 +1,6 @@
 """What linear and generalized mixed models share: groups, and the joint law of coefficients."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -68,11 +69,14 @@ class MixedModel(Model):
     conditional_roots
         Roots of each group's covariance given its data and the fixed coefficients, as
         [group, random column, term].
+    is_reml
+        Whether the variances allow for having estimated the fixed coefficients.
     """
 
     grouping: Grouping
     random_columns: Array
     conditional_roots: Array
+    is_reml = False
     _root: Any
 
     @property
@@ -83,6 +87,13 @@ class MixedModel(Model):
     @property
     def groups(self) -> Array:
         return self.grouping.codes
+
+    def has_slope_on(self, names: Collection[str]) -> bool:
+        """Whether a column that moves with one of these variables varies by group."""
+        moving = [
+            term.columns for term in self.design.terms if not term.variables.isdisjoint(names)
+        ]
+        return any(at.start <= column < at.stop for at in moving for column in self.random_columns)
 
     def layout(self) -> tuple[Array, Array]:
         coefficients, others = super().layout()
