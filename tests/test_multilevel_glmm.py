@@ -13,7 +13,6 @@ from pymediate import ModelError, datasets, mediate
 from pymediate.models import glmer
 from pymediate.models.mixed.generalized import GeneralizedMixedModel
 from r_reference.reference import RModel, data
-from tests import multilevel_study
 from tests.support import assert_agrees, assert_same, plug_in, problem_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:::mixedlm")
@@ -173,12 +172,6 @@ def test_dropobs_refits():
         for f in (d, d.dropna())
     ]
     assert_same(*results, tolerance=2e-3)
-
-
-@pytest.mark.parametrize("design", multilevel_study.DESIGNS)
-def test_the_study_of_coverage_runs(design):
-    table = multilevel_study.study(design, 2)
-    assert (table["bias"].abs() < 3 * table["standard error"]).all()
 
 
 def test_a_missing_extra_gives_its_install_command(monkeypatch):

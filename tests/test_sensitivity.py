@@ -1,6 +1,7 @@
 """`medsens` against true values, separate formulas and `mediate`. S1 to S14 are faults of R."""
 
 import pickle
+from itertools import product
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -12,12 +13,47 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
 
+from benchmarks.calibration.designs import DESIGNS
+from benchmarks.calibration.report import by_method
+from benchmarks.calibration.study import analyse, as_frame
 from pymediate import ArgumentError, ModelError, mediate, medsens, pool
 from pymediate.engine.confounding.latent import LOGISTIC, both_below
-from tests.sensitivity_study import PAIRS, at, confounded, fit, study
 from tests.support import estimates, linear_pair, plug_in, simulate, standard_errors
 
 D = simulate(600)
+PAIRS = list(product(["linear", "probit"], ["linear", "probit", "logit"]))
+FITTERS = {"linear": smf.ols, "probit": smf.probit, "logit": smf.logit}
+
+
+def confounded(kind_m, kind_y, rho, n, rng, *, own_covariate=0.0):
+    """Return data, and d0, d1, z0 and z1 by row. The mediator may have a covariate of its own."""
+    t, (x, w, z) = rng.integers(2, size=n), rng.normal(size=(3, n))
+    u = rng.logistic(size=n) if kind_y == "logit" else rng.normal(size=n)
+    deviation = np.pi / np.sqrt(3) if kind_y == "logit" else 1
+    error = np.sqrt(1 - rho**2) * u + rho * deviation * z
+
+    def mediator(t):
+        latent = -0.5 + t + 0.5 * x + own_covariate * w + z
+        return latent if kind_m == "linear" else 1.0 * (latent > 0)
+
+    def outcome(t, m):
+        latent = -0.2 + 0.3 * t - 0.6 * m + 0.2 * t * m + 0.3 * x + error
+        return latent if kind_y == "linear" else 1.0 * (latent > 0)
+
+    (y00, y01), (y10, y11) = ([outcome(t, mediator(s)) for s in (0, 1)] for t in (0, 1))
+    data = pd.DataFrame({"t": t, "x": x, "w": w, "m": mediator(t), "y": outcome(t, mediator(t))})
+    return data, np.array([y01 - y00, y11 - y10, y10 - y00, y11 - y01])
+
+
+def fit(kind_m, kind_y, data, formula_m="m ~ t + x", formula_y="y ~ t * m + x"):
+    pair = (kind_m, formula_m), (kind_y, formula_y)
+    return [FITTERS[kind](formula, data).fit(disp=False) for kind, formula in pair]
+
+
+def at(sensitivity, rho):
+    """Return the rows of d0, d1, z0 and z1."""
+    table = sensitivity.tidy()
+    return table[(table["rho"] == rho) & (table["arm"] != "average")]
 
 
 def run(fits, rho_by=0.5, sims=1000, **options):
@@ -117,9 +153,11 @@ def test_s3_interval_at_large_rho():
 
 
 def test_s3_coverage():
-    bias, coverage = study("linear", "linear", 40, np.random.default_rng(0), n=300)
-    assert np.abs(bias).max() < 0.5
-    assert coverage.mean() > 0.88
+    design = DESIGNS["medsens-normal-normal"]
+    records = [row for k in range(40) for row in analyse(design.name, k, design.methods)]
+    cell = by_method(as_frame(records), design.truth(100_000)).iloc[0]
+    assert cell["bias"] < 0.5
+    assert cell["coverage"] > 88
 
 
 def test_s4_treatment_values():

@@ -1,0 +1,1 @@
+"""A simulation study of bias and interval coverage: `python -m benchmarks.calibration`."""
