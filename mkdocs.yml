@@ -4,6 +4,7 @@ strict: true
 theme:
   name: readthedocs
   highlightjs: false
+  navigation_depth: 3
 validation:
   omitted_files: warn
   anchors: warn
@@ -17,6 +18,13 @@ plugins:
             show_root_heading: true
             show_source: false
             heading_level: 3
+            inherited_members: true
+            members_order: source
+            filters: ["!^_"]
+            separate_signature: true
+            show_signature_annotations: true
+            signature_crossrefs: true
+            docstring_section_style: list
 nav:
   - Getting started: index.md
   - Choosing a method: choosing.md
@@ -49,7 +57,9 @@ nav:
       - differences-from-r.md
   - Reference:
       - api.md
+      - api-results.md
       - methods.md
       - speed.md
       - pairs.md
+      - architecture.md
       - development.md

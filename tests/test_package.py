@@ -1,5 +1,6 @@
 """The package as a user first meets it."""
 
+import inspect
 import re
 import runpy
 import subprocess
@@ -8,6 +9,9 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+
+import pymediate
+from pymediate.models import registry
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -29,8 +33,21 @@ def test_the_quickstart_prints_and_plots(tmp_path, monkeypatch, capsys):
     assert (tmp_path / "quickstart.png").stat().st_size > 10_000
 
 
+def test_the_reference_has_every_public_name_and_result():
+    text = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/api*.md"))
+    listed = {path.rpartition(".")[2] for path in re.findall(r"::: (\S+)", text)}
+    modules = [pymediate, pymediate.datasets, pymediate.models, pymediate.r]
+    public = {name: getattr(module, name) for module in modules for name in module.__all__}
+    returned = [v.__annotations__["return"] for v in public.values() if inspect.isfunction(v)]
+    results = {kind.__name__ for kind in returned if hasattr(kind, "summary")}
+    assert {name for name, value in public.items() if value not in modules} | results <= listed
+
+
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
-def test_examples_run_and_print_what_they_show(page, capsys):
+@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+def test_examples_run_and_print_what_they_show(page, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "ADAPTERS", dict(registry.ADAPTERS))
     text, names = page.read_text("utf-8"), {}
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, names)

@@ -48,7 +48,7 @@ def names() -> list[str]:
 
 
 def describe(name: str) -> str:
-    """Return what a data set is, its source and whom to credit."""
+    """Return what the data set `name` is, its source and whom to credit."""
     return _SOURCES[_find(name)]
 
 
@@ -56,6 +56,11 @@ def load(name: str) -> pd.DataFrame:
     """Return a fresh copy of a data set, with R's column names and order of levels.
 
     Levels that no row has are dropped, as R's model functions would drop them.
+
+    Parameters
+    ----------
+    name
+        "jobs", "framing", "school", "student", "boundsdata", "CEDdata" or "asbestos".
 
     Examples
     --------

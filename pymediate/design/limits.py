@@ -52,6 +52,15 @@ class Limit:
 def positive(values: Any, limit: float = 0, side: str = "lower") -> Array:
     """Return 1 where a value is off the limit, and 0 elsewhere. It is a term for formulas.
 
+    Parameters
+    ----------
+    values
+        A column. Its missing values stay missing.
+    limit, side
+        The value at which it piles up, and whether that is its "lower" or "upper" end.
+
+    Examples
+    --------
     >>> positive([0, 2.5, None])
     array([ 0.,  1., nan])
     """
@@ -61,6 +70,15 @@ def positive(values: Any, limit: float = 0, side: str = "lower") -> Array:
 def logpos(values: Any, limit: float = 0, side: str = "lower") -> Array:
     """Return the log of the distance from the limit, or 0 at it. It is a term for formulas.
 
+    Parameters
+    ----------
+    values
+        A column. Its missing values stay missing, and one past the limit is an error.
+    limit, side
+        The value at which it piles up, and whether that is its "lower" or "upper" end.
+
+    Examples
+    --------
     >>> logpos([0, 1, np.e])
     array([0., 0., 1.])
     """
