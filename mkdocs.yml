@@ -5,6 +5,8 @@ theme:
   name: readthedocs
   highlightjs: false
   navigation_depth: 3
+extra_css:
+  - style.css
 validation:
   omitted_files: warn
   anchors: warn

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import pytest
+import statsmodels
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import special, stats
@@ -11,6 +13,10 @@ from pymediate.analyses.setup import set_up
 from pymediate.r import comparison
 
 EFFECTS, Z = comparison.COMPARED, comparison.Z
+
+needs_statsmodels_15 = pytest.mark.skipif(
+    statsmodels.__version__.startswith("0.14."), reason="0.14 has neither polars nor formulaic"
+)
 
 
 def simulate(n=400, seed=0):

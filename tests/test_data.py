@@ -13,10 +13,18 @@ import statsmodels.formula.api as smf
 
 from pymediate import ArgumentError, datasets, mediate
 from tests.kinds import LOGIT, OLS, glm
-from tests.support import assert_same, estimates, linear_pair, plug_in, simulate
+from tests.support import (
+    assert_same,
+    estimates,
+    linear_pair,
+    needs_statsmodels_15,
+    plug_in,
+    simulate,
+)
 
 DATA = simulate(300)
 BINOMIAL = glm("binomial", "logit")
+POLARS = pytest.param(pl.from_pandas, marks=needs_statsmodels_15)
 
 
 @pytest.fixture(params=[False, True], ids=["quasi-bayes", "bootstrap"])
@@ -152,6 +160,7 @@ def test_the_word_levels_in_a_name_declares_nothing():
     assert_same(plug_in(*fits, treat="t_levels"), expected, 1e-4)
 
 
+@needs_statsmodels_15
 def test_a_polars_categorical_sorts_as_text_whichever_row_is_first():
     words = {name: DATA[name].map({0: "no", 1: "yes"}) for name in ("t", "yb")}
     expected = plug_in(OLS.fit("m ~ t", DATA), BINOMIAL.fit("yb ~ t + m", DATA))
@@ -184,7 +193,7 @@ def test_columns_named_like_functions(run):
 @pytest.mark.parametrize(
     "hold",
     [
-        pl.from_pandas,
+        POLARS,
         lambda rows: {name: column.to_numpy() for name, column in rows.items()},
         lambda rows: rows.to_dict("list"),
         lambda rows: rows.convert_dtypes(),
@@ -202,7 +211,7 @@ def test_kinds_of_frame(run, hold):
     )
 
 
-@pytest.mark.parametrize("hold", [pl.from_pandas, lambda d: d.set_axis(np.arange(len(d)) % 7)])
+@pytest.mark.parametrize("hold", [POLARS, lambda d: d.set_axis(np.arange(len(d)) % 7)])
 def test_missing_values_and_empty_rows(run, hold):
     rows = DATA.astype({"t": float, "school": float})
     rows.loc[[0, 5, 299], "x"], rows.loc[[7, 8], "g"], rows.loc[20] = np.nan, None, None

@@ -9,7 +9,7 @@ import statsmodels.formula.api as smf
 
 from pymediate import ArgumentError, DataError, EstimationError, ModelError, mediate
 from tests.kinds import LOGIT, OLS, POISSON, PROBIT, glm
-from tests.support import linear_pair, simulate
+from tests.support import linear_pair, needs_statsmodels_15, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -120,6 +120,7 @@ def test_a_mediator_model_with_the_outcome_or_without_the_treatment():
     refused(ModelError, "'t' is not in model_m", OLS.fit("m ~ x", DATA))
 
 
+@needs_statsmodels_15
 def test_formulaic(monkeypatch):
     monkeypatch.setattr(statsmodels.formula.options, "formula_engine", "formulaic")
     refused(ModelError, "formulaic", *linear_pair(DATA))

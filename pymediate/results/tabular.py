@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from pymediate.arrays import Array
-from pymediate.errors import ArgumentError, suggestion
+from pymediate.errors import look_up
 from pymediate.inference.intervals import percentile_interval
 from pymediate.results.plot import ARMS, EFFECT_TYPES, plot_effects
 from pymediate.summary import Cells, Summarized, Summary, lay_out
@@ -48,12 +48,7 @@ def from_errors(estimate: Array, errors: Array, level: float) -> dict[str, Array
 def pick(argument: str, given: str | Sequence[str], choices: Sequence[str]) -> list[str]:
     """Return the one or more `choices` that were given."""
     values = list(given) if isinstance(given, list | tuple) and given else [given]
-    for value in values:
-        if not isinstance(value, str) or value not in choices:
-            raise ArgumentError(
-                f"{argument}={value!r} is not supported. {suggestion(value, choices)}"
-            )
-    return [str(value) for value in values]
+    return [look_up(argument, value, {choice: choice for choice in choices}) for value in values]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
