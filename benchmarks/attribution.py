@@ -75,7 +75,7 @@ def problem(name, n_starts):
     z, m, y, w = (data[column].to_numpy() for column in "zmyw")
     ones = np.ones(len(data))
     rows = Rows.collect(2 * z + m, y, w, np.column_stack([ones, data.filter(like="x")]), ones)
-    search = Search(rows, True, n_starts, lambda task, starts: list(map(task, starts)))
+    search = Search(rows, True, n_starts, run=None)
     layout = search.layout("shared")
     return rows, search.likelihood(layout), search.starts(layout)
 

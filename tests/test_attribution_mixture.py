@@ -212,3 +212,19 @@ def test_the_vignette_runs(tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.count("Attribution of") == 3
     assert len(list(tmp_path.glob("*.png"))) == 2
     assert vignette.study(2, 10)["bias"].abs().max() < 5
+
+
+def test_a_class_that_a_cell_rules_out_keeps_an_interval():
+    data = simulate(3.0 * np.arange(6), 1200, np.array([0.3, 0.2, 0.2, 0.15, 0.15, 0]))
+    fit = attribute(data, **ZMYW, components="shared", starts=3, sims=100, rng=1)
+    assert fit.identified
+    table, unexposed = fit.probabilities(), len(data.query("z == 0 and m == 0"))
+    # The rule of three, or of 3.7 for a two-sided interval.
+    assert 2.5 < table.loc["1111", "conf_high"] * unexposed < 5
+    assert table.loc["0111", "conf_high"] - table.loc["0111", "conf_low"] < 0.08
+    assert 0.005 < fit.responsibility(CASE).loc["other", "conf_high"] < 0.03
+
+
+def test_too_many_resamples_are_refused_before_the_fit():
+    with pytest.raises(MediationError, match="Pass sims="):
+        attribute(DATA, **D1, monotone=False, sims=10**6)

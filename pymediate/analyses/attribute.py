@@ -3,32 +3,38 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 
 from pymediate.analyses import options
-from pymediate.arrays import Array, chunks, triangular_root
+from pymediate.arrays import chunks, triangular_root
 from pymediate.design.aliasing import dependent_columns
 from pymediate.design.binary import Binary, without_default_order
 from pymediate.design.columns import Columns, as_names, as_numbers, read_columns
 from pymediate.engine.attribution import COLUMNS, Attribution, Mixture, parallel_cost
 from pymediate.errors import ArgumentError, DataError, EstimationError, ModelError, listing
 from pymediate.inference.blocks import Runner, numerical_work
-from pymediate.models.attribution.classes import N_CELLS
+from pymediate.inference.workers import checkpoint
+from pymediate.models.attribution.classes import N_CELLS, class_codes
 from pymediate.models.attribution.climb import Optimum
 from pymediate.models.attribution.identification import examine
 from pymediate.models.attribution.mixture import COMPONENTS
 from pymediate.models.attribution.queries import Evidence, class_scores
 from pymediate.models.attribution.risks import INEQUALITIES, Risks
 from pymediate.models.attribution.rows import Rows
-from pymediate.models.attribution.search import Search
+from pymediate.models.attribution.search import Search, Start, climb_from
+from pymediate.results.arguments import whole_number
 from pymediate.results.attribution.result import AttributionResult
 from pymediate.results.attribution.variables import Variables
 
 MOST_COVARIATES, MOST_PARAMETERS, MOST_STARTS, MOST_PEOPLE = 100, 1000, 1000, 10**12
 FEWEST_SECONDARY_VALUES = 10
+MOST_KEPT = 100_000_000
+_STARTS_IN_WAVE = 2
 # The chance of refusing data that are monotone, at most.
 _REFUSAL_LEVEL = 0.01
 
@@ -97,10 +103,7 @@ def attribute(
     components = options.choice("components", components, ["auto", *COMPONENTS])
     if secondary is None and components != "auto":
         raise ArgumentError("components describes a secondary outcome. Pass secondary as well.")
-    if not (isinstance(starts, Integral) and 1 <= int(starts) <= MOST_STARTS):
-        raise ArgumentError(
-            f"starts must be a whole number from 1 to {MOST_STARTS}; got {starts!r}."
-        )
+    starts = whole_number("starts", starts, 1, MOST_STARTS)
     sims = 0 if isinstance(sims, Integral | float) and sims == 0 else options.read_sims(sims)
     conf_level, generator = options.read_conf_level(conf_level), options.read_rng(rng)
     runner = options.read_runner(n_jobs, progress)
@@ -108,12 +111,13 @@ def attribute(
     with numerical_work():
         columns, variables = _read(data, exposures, outcome, secondary, adjust, weights, present)
         rows = _collect(columns, variables, weights)
+        _check_sims(sims, len(rows.x), monotone, secondary is not None)
         tally = rows.tally(rows.counts)
         fit = Attribution(rows, monotone, Risks.fit(rows.x, tally))
         broken = fit.risks.contradictions(rows.x, tally) if monotone else {}
         _check_monotone(broken, fit, variables)
         if secondary is not None:
-            search = Search(rows, monotone, int(starts), partial(_climb_all, runner, rows))
+            search = Search(rows, monotone, starts, _climber(rows, runner))
             fit = replace(fit, mixture=_fit_mixture(fit, search, components, secondary))
         if sims:
             fit = fit.resampled(sims, int(generator.integers(2**63)), runner)
@@ -180,6 +184,15 @@ def _collect(columns: Columns, variables: Variables, weights: Any) -> Rows:
     return Rows.collect(cell, outcome, values, matrix, counts.round())
 
 
+def _check_sims(sims: int, width: int, monotone: bool, has_mixture: bool) -> None:
+    each = N_CELLS * (2 * width + has_mixture * len(class_codes(monotone)) * (2 * width + 1))
+    if sims * each > MOST_KEPT:
+        raise ArgumentError(
+            f"The fits to {sims:,} resamples would take {8e-9 * sims * each:.1f} GB, and the limit "
+            f"is {8e-9 * MOST_KEPT:g} GB. Pass sims={MOST_KEPT // each} or fewer."
+        )
+
+
 def _check_monotone(
     broken: Mapping[tuple[int, int], float], fit: Attribution, variables: Variables
 ) -> None:
@@ -200,15 +213,16 @@ def _check_monotone(
     )
 
 
-def _climb_all(
-    runner: Runner, rows: Rows, task: Callable[[Array], Optimum], starts: Sequence[Array]
-) -> list[Optimum]:
+def _climber(rows: Rows, runner: Runner) -> Callable[[Sequence[Start]], list[Optimum]]:
+    run = runner.holding(partial(climb_from, rows, checkpoint), parallel_cost(rows))
     # A search has many short stages, so only a slow one shows a bar.
-    runner = replace(runner, progress=None) if runner.progress else runner
-    blocks = chunks(len(starts), 1)
-    return runner.map(
-        lambda block: task(starts[block.start]), blocks, parallel_cost(rows), "Starts"
-    )
+    watcher = Runner(1, False if runner.progress is False else None, "starts")
+
+    def climb_all(starts: Sequence[Start]) -> list[Optimum]:
+        waves = chunks(len(starts), _STARTS_IN_WAVE * max(runner.n_processes, cpu_count()))
+        return list(chain(*watcher.map(lambda wave: run(starts[wave]), waves, 0, "Starts")))
+
+    return climb_all
 
 
 def _fit_mixture(fit: Attribution, search: Search, components: str, secondary: Any) -> Mixture:

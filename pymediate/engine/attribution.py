@@ -1,15 +1,17 @@
 """An attribution's fit and its refits to resamples, and the intervals that they give."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
+from joblib import parallel_config
 
 from pymediate.arrays import Array, chunks
 from pymediate.inference.blocks import Runner, numerical_work
 from pymediate.inference.intervals import percentile_interval
 from pymediate.inference.resamples import Bootstrap, Units
+from pymediate.inference.workers import checkpoint
 from pymediate.models.attribution.climb import Optimum, climb
 from pymediate.models.attribution.identification import Identification
 from pymediate.models.attribution.mixture import Likelihood
@@ -23,6 +25,8 @@ _BLOCK = 10
 _MOST_PATTERNS_AT_ONCE = 2**13
 _MOST_ANSWERS_AT_ONCE = 2**22
 _FEWEST_ROWS_FOR_THREADS = 10_000
+# What a logit's ridge can leave of a probability that the risks put at zero.
+_TRACE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,13 @@ class Mixture:
 
 @dataclass(frozen=True)
 class Refits:
-    """Fits to the resamples that have rows in every cell, along the first axis."""
+    """Fits to resamples, along the first axis. Those with rows in every cell are kept."""
 
     seed: int
     is_kept: Array
     risks: Risks
     tables: Array | None
+    runner: Runner
 
 
 @dataclass(frozen=True)
@@ -71,8 +76,8 @@ class Attribution:
         task, blocks = partial(self._refit, sims, seed), chunks(sims, _BLOCK)
         parts = runner.map(task, blocks, parallel_cost(self.rows), "Bootstrap")
         is_kept, outcome, exposure, tables = map(np.concatenate, zip(*parts, strict=True))
-        risks = Risks(outcome[is_kept], exposure[is_kept])
-        refits = Refits(seed, is_kept, risks, tables[is_kept] if tables.size else None)
+        risks = Risks(outcome, exposure)
+        refits = Refits(seed, is_kept, risks, tables if tables.size else None, runner)
         return replace(self, refits=refits)
 
     def answer(self, scores: Array, evidence: Evidence, level: float | None) -> Array:
@@ -117,49 +122,74 @@ class Attribution:
         error = low = high = np.full_like(bounds[0], np.nan)
         if self.refits is not None and level is not None:
             # An interval spans the estimate, its rivals, and each kind of limits that applies.
-            spanned = [estimates]
-            if self.mixture is None or self.refits.tables is not None:
-                draws = self._estimate_draws(self.refits, query)
+            spanned, is_open = [estimates], self._rests_on_bounds(query, risks)
+            draws, ends = self._draws(self.refits, query, chance if is_open.any() else None)
+            if len(draws):
+                # A resample in which nobody matches the evidence has no estimate.
+                masked = np.ma.masked_invalid(draws)
+                draws = masked.filled(masked.mean(axis=0).filled(np.nan))
                 error = draws.std(axis=0, ddof=1)
                 spanned.append(bootstrap_limits(draws, level))
-            if (is_open := self._rests_on_bounds(evidence)).any():
-                limits = self._bounds_interval(self.refits, query, chance, level)
+            if len(ends):
+                # A resample in which nobody matches allows whatever the classes do.
+                ends = np.where(np.isnan(ends), np.array(query.extremes()), ends)
+                limits = [bootstrap_limits(ends[:, side], level)[side] for side in (0, 1)]
                 spanned.append(np.where(is_open, limits, estimates[0]))
             low, high = np.concatenate(spanned).min(axis=0), np.concatenate(spanned).max(axis=0)
         return np.where(np.isnan(bounds[0]), np.nan, [estimates[0], error, *bounds, low, high])
 
-    def _rests_on_bounds(self, evidence: Evidence) -> Array:
-        """Say for each person whether the interval must cover the bounds."""
+    def _rests_on_bounds(self, query: Query, risks: Array) -> Array:
+        """Say for each person, or each quantity and person, whether to cover the bounds."""
         if self.mixture is None or not self.mixture.identification.is_informative:
-            return np.ones(len(evidence.outcome), dtype=bool)
+            return np.ones(1, dtype=bool)
         # Given the secondary outcome the bounds say little, and the rival maxima show the doubt.
-        return ~evidence.has_secondary & (not self.mixture.is_identified)
+        is_open = ~query.evidence.has_secondary & (not self.mixture.is_identified)
+        if self.rows.tally(self.rows.counts).any(axis=-1).all():
+            return is_open
+        # A cell with one outcome rules classes out, in every resample's likelihood too.
+        lower, upper = query.bounds(risks, np.ones(1))[:, 0]
+        return is_open | (upper < _TRACE) | (lower > 1 - _TRACE)
 
-    def _estimate_draws(self, refits: Refits, point: Query) -> Array:
-        parts = [
-            query.by_entropy(risks.at(query.x, self.monotone))
-            if refits.tables is None
-            else query.by_likelihood(refits.tables[part])[0]
-            for part, query, risks in self._refitted(refits, point)
-        ]
-        # A resample in which nobody matches the evidence has no estimate.
-        draws = np.ma.masked_invalid(np.concatenate(parts))
-        return draws.filled(draws.mean(axis=0).filled(np.nan))
+    def _draws(self, refits: Refits, point: Query, chance: Array | None) -> list[Array]:
+        """Return the kept resamples' estimates if any, and their bounds if `chance` is given."""
+        sims, n_patterns = len(refits.is_kept), point.x.shape[1]
+        size = _MOST_PATTERNS_AT_ONCE // n_patterns
+        # Without covariates, the propensities are the cells' shares of the counts.
+        needs_counts = point.evidence.x is None and len(point.x) > 1
 
-    def _bounds_interval(self, refits: Refits, point: Query, chance: Array, level: float) -> Array:
-        parts = [
-            query.bounds(risks.at(query.x, self.monotone), chance)
-            for _, query, risks in self._refitted(refits, point)
-        ]
-        draws = np.concatenate(parts, axis=1)
-        # A resample in which nobody matches the evidence allows whatever the classes do.
-        lower, upper = np.where(np.isnan(draws), np.array(point.extremes())[:, None], draws)
-        return np.stack([bootstrap_limits(lower, level)[0], bootstrap_limits(upper, level)[1]])
+        def answer(block: slice) -> list[tuple[Array, Array]]:
+            kept = np.flatnonzero(refits.is_kept[block])
+            counts, parts = self._counts(sims, refits.seed, block) if needs_counts else None, []
+            for part in chunks(len(kept), size):
+                checkpoint()
+                sizes = None
+                if counts is not None:
+                    sizes = np.array([self.rows.tally(counts[k]).sum(axis=0) for k in kept[part]])
+                parts.append(self._reanswer(refits, block.start + kept[part], point, sizes, chance))
+            return parts
 
-    def _refitted(self, refits: Refits, point: Query) -> Iterator[tuple[slice, Query, Risks]]:
-        for part, sizes in self._batches(refits, point):
-            risks = Risks(refits.risks.outcome[part], refits.risks.exposure[part])
-            yield part, self._query(point.scores, point.evidence, risks, sizes), risks
+        cost = 300 * n_patterns * (n_patterns >= _FEWEST_ROWS_FOR_THREADS)
+        # A question takes too little time for a cluster, or for a bar unless it is slow.
+        runner = replace(refits.runner, progress=None) if refits.runner.progress else refits.runner
+        with parallel_config("threading"):
+            blocks = runner.map(
+                answer, chunks(sims, _BLOCK if needs_counts else size), cost, "Intervals"
+            )
+        return [np.concatenate(kind) for kind in zip(*chain(*blocks), strict=True)]
+
+    def _reanswer(
+        self, refits: Refits, which: Array, point: Query, sizes: Array | None, chance: Array | None
+    ) -> tuple[Array, Array]:
+        fitted = Risks(refits.risks.outcome[which], refits.risks.exposure[which])
+        query = self._query(point.scores, point.evidence, fitted, sizes)
+        estimates = bounds = np.empty(0)
+        if refits.tables is not None:
+            estimates = query.by_likelihood(refits.tables[which])[0]
+        if chance is not None:
+            risks = fitted.at(query.x, self.monotone)
+            bounds = query.bounds(risks, chance).swapaxes(0, 1)
+            estimates = query.by_entropy(risks) if self.mixture is None else estimates
+        return estimates, bounds
 
     def _query(self, scores: Array, evidence: Evidence, risks: Risks, sizes: Array | None) -> Query:
         """A group is spread over the sample's rows, and a person over the cells by propensity."""
@@ -167,23 +197,6 @@ class Attribution:
         if evidence.x is not None or sizes is None:
             sizes = np.maximum(risks.propensities(x), 1e-100)
         return Query(scores, evidence, self.monotone, x, sizes)
-
-    def _batches(self, refits: Refits, point: Query) -> Iterator[tuple[slice, Array | None]]:
-        """Yield runs of refits, with their rows' counts[refit, cell, pattern] where needed.
-
-        Without covariates, the propensities are the cells' shares of the counts.
-        """
-        size, n_kept = _MOST_PATTERNS_AT_ONCE // point.x.shape[1], int(refits.is_kept.sum())
-        if point.evidence.x is not None or len(point.x) == 1:
-            yield from ((part, None) for part in chunks(n_kept, size))
-            return
-        sims, done = len(refits.is_kept), 0
-        for block in chunks(sims, _BLOCK):
-            counts = self._counts(sims, refits.seed, block)[refits.is_kept[block]]
-            for part in chunks(len(counts), size):
-                sizes = np.array([self.rows.tally(drawn).sum(axis=0) for drawn in counts[part]])
-                yield slice(done + part.start, done + part.stop), sizes
-            done += len(counts)
 
     def _counts(self, sims: int, seed: int, block: slice) -> Array:
         sample = Sample(np.ones_like(self.rows.counts), self.rows.counts)
@@ -198,6 +211,7 @@ class Attribution:
         rng = np.random.default_rng([seed, block.start, 1])
         is_kept, fits, tables = [], [], []
         for number, counts in enumerate(resamples, block.start):
+            checkpoint()
             tally = rows.tally(counts)
             is_kept.append(tally.any(axis=(0, 2)).all())
             tally += unseen * rng.poisson(1, (*unseen.shape[:2], 1))
@@ -207,7 +221,7 @@ class Attribution:
                 start = mixture.optima[number % len(mixture.optima)]
                 likelihood = Likelihood(rows, counts, start.layout, mixture.spread)
                 parameters = start.layout.pack(start.table)
-                tables.append(climb(likelihood, parameters, is_refit=True).table)
+                tables.append(climb(likelihood, parameters, True, checkpoint).table)
         outcome, exposure = zip(*((fit.outcome, fit.exposure) for fit in fits), strict=True)
         return np.array(is_kept), np.array(outcome), np.array(exposure), np.array(tables)
 

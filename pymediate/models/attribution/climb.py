@@ -1,5 +1,6 @@
 """From a start to a local maximum: EM, then Newton steps that are damped towards EM's."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,15 +39,22 @@ class Optimum:
         return cost * self.layout.n_parameters - 2 * self.log_likelihood
 
 
-def climb(likelihood: Likelihood, start: Array, is_refit: bool = False) -> Optimum:
+def climb(
+    likelihood: Likelihood,
+    start: Array,
+    is_refit: bool = False,
+    before_step: Callable[[], None] = lambda: None,
+) -> Optimum:
     """Maximize from the parameters `start`. A step that would go downhill is never taken.
 
     A refit starts near its maximum and needs fewer digits, but must not stop on a plateau.
+    `before_step` may raise, to end a climb that is no longer wanted.
     """
     em_steps, tolerance = (1, _REFIT_TOLERANCE) if is_refit else (_MOST_EM_STEPS, _TOLERANCE)
     state = likelihood.evaluate(start)
     history = [state.objective]
     for _ in range(em_steps):
+        before_step()
         trial = likelihood.evaluate(likelihood.improve(state))
         gain = trial.objective - state.objective
         if gain > 0:
@@ -56,6 +64,7 @@ def climb(likelihood: Likelihood, start: Array, is_refit: bool = False) -> Optim
             break
     damping, converged = _FIRST_DAMPING, False
     for _ in range(_MOST_NEWTON_STEPS):
+        before_step()
         state, damping, converged = _newton_step(likelihood, state, damping, tolerance)
         history.append(state.objective)
         if converged or damping > _MOST_DAMPING:

@@ -7,6 +7,8 @@ from pymediate.arrays import Array, chunks
 
 CHUNK = 8192
 _MOST_STEPS = 100
+# With this many coefficients, their information takes far longer than the rest of a step.
+_MANY_COEFFICIENTS, _QUICK_FALL = 40, 0.1
 
 
 def information(x: Array, shares: Array, mass: Array) -> Array:
@@ -35,13 +37,18 @@ def fit_logit(x: Array, counts: Array, ridge: Array, start: Array | None = None)
 
     current = np.zeros((len(counts), len(x))) if start is None else start
     value, logs = evaluate(current)
+    # A refit starts near its end, so it keeps one information matrix while that converges quickly.
+    can_reuse = start is not None and len(penalty) >= _MANY_COEFFICIENTS
+    factor, promised = None, np.inf
     for _ in range(_MOST_STEPS):
         shares = np.exp(logs[1:])
         score = ((share_of_total[1:] - mass * shares) @ x.T - ridge * current[1:]).ravel()
-        factor = linalg.lu_factor(information(x, shares, mass) + penalty, check_finite=False)
-        step = linalg.lu_solve(factor, score, check_finite=False)
+        step = linalg.lu_solve(factor, score, check_finite=False) if can_reuse and factor else None
+        if step is None or not score @ step < _QUICK_FALL * promised:
+            factor = linalg.lu_factor(information(x, shares, mass) + penalty, check_finite=False)
+            step = linalg.lu_solve(factor, score, check_finite=False)
         move = np.vstack([np.zeros(len(x)), step.reshape(-1, len(x))])
-        if score @ step < 1e-13:
+        if (promised := score @ step) < 1e-13:
             return current + move
         while (trial := evaluate(current + move))[0] < value - 1e-15:
             move /= 2

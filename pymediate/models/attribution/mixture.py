@@ -52,10 +52,20 @@ class Layout:
             start = parts[-1].max() + 1
         return np.concatenate(parts, axis=-1)
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The length of the vector of parameters."""
         return int(self.index.max()) + 1
+
+    @cached_property
+    def owners(self) -> tuple[Array, Array]:
+        """Which mean and which variance a cell's class has: 0 or 1 by [owner, cell * class]."""
+        _, means, variances = split(self.index)
+        of_means, of_variances = (
+            1.0 * (np.unique(first)[:, None] == first.ravel())
+            for first in (means[..., 0], variances)
+        )
+        return of_means, of_variances
 
     @property
     def n_parameters(self) -> int:
@@ -73,9 +83,11 @@ class Group(NamedTuple):
 
     cell: int
     classes: Array
+    places: Array  # Of the cell's classes, among those of all cells.
     rows: Array
     values: Array  # The covariates, then the secondary outcome.
     counts: Array
+    counted: Array  # The values times the counts, as [row, column].
 
 
 class State(NamedTuple):
@@ -99,7 +111,8 @@ class Likelihood:
         self.layout, self.spread, self.total = layout, spread, float(counts.sum())
         mass = np.bincount(rows.pattern, counts)
         self.x, self.mass = rows.x[:, np.flatnonzero(mass)], mass[mass > 0]
-        self.groups = []
+        self._counted = (self.x * self.mass).T
+        self.groups, n_classes = [], layout.index.shape[1]
         edges = np.searchsorted(2 * rows.cell + rows.outcome, np.arange(2 * N_CELLS + 1))
         for cell, outcome in np.ndindex(N_CELLS, 2):
             start, stop = edges[2 * cell + outcome :][:2]
@@ -108,9 +121,11 @@ class Likelihood:
             for part in chunks(len(drawn), logit.CHUNK):
                 used = drawn[part]
                 values = np.vstack([rows.x[:, rows.pattern[used]], rows.secondary[used]])
-                self.groups.append(Group(cell, classes, used, values, counts[used].astype(float)))
+                weights, places = counts[used].astype(float), cell * n_classes + classes
+                counted = (values * weights).T
+                self.groups.append(Group(cell, classes, places, used, values, weights, counted))
         logits, means, variances = split(layout.index)
-        self._variances = slice(variances.min(), None)
+        self._logits, self._variances = slice(means.min()), slice(variances.min(), None)
         self._strength = self.total**-0.5
         self._ridge = np.zeros(layout.size)
         self._ridge[logits], self._ridge[means] = _SLOPE_RIDGE, _MEAN_RIDGE
@@ -122,13 +137,14 @@ class Likelihood:
         shares = logits[0] @ self.x
         value = -self.mass @ _normalize(shares) - self.total * np.log(2 * np.pi) / 2
         # One product then gives a group's standardized residuals and its log weights.
-        maps = np.zeros((N_CELLS, 2, len(shares), self.layout.width + 1))
-        maps[:, 0, :, :-1], maps[:, 0, :, -1], maps[:, 1, :, :-1] = -means, 1, logits
-        maps[:, 0] *= np.exp(-log_variances / 2)[..., None]
-        maps[:, 1, :, 0] -= log_variances / 2
-        memberships, residuals = [], []
+        maps = np.zeros((2, N_CELLS, len(shares), self.layout.width + 1))
+        maps[0, ..., :-1], maps[0, ..., -1], maps[1, ..., :-1] = -means, 1, logits
+        maps[0] *= np.exp(-log_variances / 2)[..., None]
+        maps[1, ..., 0] -= log_variances / 2
+        by_place, memberships, residuals = maps.reshape(2, -1, maps.shape[-1]), [], []
         for group in self.groups:
-            residual, joint = maps[group.cell][:, group.classes] @ group.values
+            both = by_place.take(group.places, axis=1) @ group.values
+            residual, joint = both[0], both[1]
             joint -= 0.5 * residual * residual
             value += group.counts @ _normalize(joint)
             memberships.append(joint)
@@ -140,33 +156,32 @@ class Likelihood:
 
     def improve(self, state: State) -> Array:
         """Do the M-step: exactly for the means and then the variances, one step for the logits."""
-        index, width = self.layout.index, self.layout.width
-        moments = np.zeros((*index.shape[:2], width + 1, width + 1))
+        width, (of_means, of_variances) = self.layout.width, self.layout.owners
+        moments = np.zeros((of_means.shape[1], width + 1, width + 1))
         for group, membership in zip(self.groups, state.memberships, strict=True):
-            weighted = (membership * group.counts)[:, None] * group.values
-            moments[group.cell, group.classes] += weighted @ group.values.T
-        logits, means, variances = split(index)
-        parameters = state.parameters.copy()
+            moments[group.places] += (membership[:, None] * group.values) @ group.counted
 
-        owner = (means[..., 0] - means.min()) // width
-        pooled = np.zeros((owner.max() + 1, width + 1, width + 1))
-        np.add.at(pooled, owner, moments * np.exp(-parameters[variances])[..., None, None])
+        weights = of_means * (np.exp(-state.parameters[self._variances]) @ of_variances)
+        pooled = (weights @ moments.reshape(len(moments), -1)).reshape(-1, width + 1, width + 1)
         normal = pooled[:, :-1, :-1] + _MEAN_RIDGE * np.eye(width)
-        parameters[means] = np.linalg.solve(normal, pooled[:, :-1, -1:])[owner, :, 0]
+        means = np.linalg.solve(normal, pooled[:, :-1, -1:])[..., 0]
 
-        contrast = np.concatenate([-parameters[means], np.ones((*owner.shape, 1))], axis=-1)
-        squares = np.einsum("cki,ckij,ckj->ck", contrast, moments, contrast).clip(0)
-        owner, prior = (variances - variances.min()).ravel(), 2 * self._strength
-        sums, sizes = (np.bincount(owner, part.ravel()) for part in (squares, moments[..., 0, 0]))
-        parameters[self._variances] = np.log((sums + prior * self.spread) / (sizes + prior))
+        contrast = np.ones((len(moments), width + 1))
+        contrast[:, :-1] = of_means.T @ -means
+        squares = np.maximum(np.vecdot(np.vecdot(moments, contrast[:, None]), contrast), 0)
+        prior = 2 * self._strength
+        variances = of_variances @ squares + prior * self.spread
+        variances /= of_variances @ moments[:, 0, 0] + prior
 
         # Proportional fitting for the intercepts, and Böhning's (1992) bound for the slopes.
-        seen, expected = moments[:, :, 0, :-1].sum(axis=0), (state.shares * self.mass) @ self.x.T
-        step = 2 * (seen - expected - _SLOPE_RIDGE * parameters[logits[0]]) / self.total
+        logits = state.parameters[self._logits].reshape(-1, width)
+        seen = moments[:, 0, :-1].reshape(N_CELLS, -1, width).sum(axis=0)
+        expected = state.shares @ self._counted
+        step = (seen - expected - _SLOPE_RIDGE * logits) * (2 / self.total)
         step[:, 0] = np.log((seen[:, 0] + _PSEUDO_COUNT) / (expected[:, 0] + _PSEUDO_COUNT))
-        moved = parameters[logits[0]] + step
-        parameters[logits[0]] = moved - moved.mean(axis=0)
-        return parameters
+        logits = logits + step
+        logits -= logits.sum(axis=0) / len(logits)
+        return np.concatenate([logits.ravel(), means.ravel(), np.log(variances)])
 
     def from_memberships(self, memberships: list[Array]) -> Array:
         """Return the table that an M-step makes of guessed memberships."""
@@ -178,25 +193,30 @@ class Likelihood:
 
         The observed information is the complete one less the missing one (Louis, 1982).
         """
-        index, width, size = self.layout.index, self.layout.width, self.layout.size
-        depth, slopes = index.shape[-1], slice(width, -1)
-        precision = np.exp(-state.parameters[index[..., -1]])
-        totals, own = np.zeros(index.shape), np.zeros((*index.shape, depth))
-        observed = np.zeros((size, size))
+        width, size = self.layout.width, self.layout.size
+        depth, slopes = 2 * width + 1, slice(width, -1)
+        index = self.layout.index.reshape(-1, depth)
+        precision = np.exp(-state.parameters[index[:, -1]])
+        own, observed = np.zeros((*index.shape, depth)), np.zeros((size, size))
+        # The scores lack these factors until the arrays are small.
+        units = np.ones(index.shape)
+        units[:, slopes], units[:, -1] = np.sqrt(precision)[:, None], 0.5
         for group, membership, residual in zip(
             self.groups, state.memberships, state.residuals, strict=True
         ):
-            place, root = (group.cell, group.classes), np.sqrt(group.counts)
-            scores = np.empty((len(residual), depth, len(root)))
-            scores[:, :width] = rooted = group.values[:-1] * root
-            scores[:, slopes] = (residual * np.sqrt(precision[place])[:, None])[:, None] * rooted
-            scores[:, -1] = (residual * residual - 1) * (root / 2)
+            scores = np.empty((len(residual), depth, len(group.rows)))
+            scores[:, :width] = rooted = group.values[:-1] * np.sqrt(group.counts)
+            np.multiply(residual[:, None], rooted, out=scores[:, slopes])
+            scores[:, -1] = residual * scores[:, width] - rooted[0]
             weighted = scores * membership[:, None]
-            totals[place] += weighted @ root
-            own[place] += weighted @ scores.transpose(0, 2, 1)
-            flat, entries = weighted.reshape(-1, len(root)), index[place].ravel()
+            own[group.places] += weighted @ scores.mT
+            flat, unit = weighted.reshape(-1, len(group.rows)), units[group.places].reshape(-1, 1)
             # Classes that share a component repeat an entry, which `+=` would count once.
-            np.add.at(observed.ravel(), _pairs(entries, size), (flat @ flat.T).ravel())
+            pairs = _pairs(index[group.places].ravel(), size)
+            np.add.at(observed.ravel(), pairs, (flat @ flat.T * (unit * unit.T)).ravel())
+        own *= units[:, None] * units[..., None]
+        # The first covariate is the intercept.
+        totals = own[:, 0].copy()
         complete = np.zeros_like(own)
         complete[..., slopes, slopes] = own[..., :width, :width] * precision[..., None, None]
         complete[..., -1, -1] = totals[..., 0] / 2
@@ -206,10 +226,10 @@ class Likelihood:
         np.subtract.at(observed.ravel(), pairs, own.ravel())
         expected: Array = np.bincount(pairs, complete.ravel(), size * size).reshape(size, size)
 
-        logits = slice(0, index.shape[1] * width)
+        logits = self._logits
         expected[logits, logits] += logit.information(self.x, state.shares, self.mass)
         score: Array = np.bincount(index.ravel(), totals.ravel()) - self._ridge * state.parameters
-        score[logits] -= ((state.shares * self.mass) @ self.x.T).ravel()
+        score[logits] -= (state.shares @ self._counted).ravel()
         pull = self._strength * self.spread * np.exp(-state.parameters[self._variances])
         score[self._variances] += pull - self._strength
         curvature = self._ridge.copy()
@@ -220,12 +240,12 @@ class Likelihood:
 
 def _normalize(logs: Array) -> Array:
     """Turn log weights[class, row] into probabilities in place, and return their log totals."""
-    top = logs.max(axis=0)
+    top = np.maximum.reduce(logs)
     if len(logs) == 1:
         logs[:] = 1
         return top
     logs -= top
-    totals = np.exp(logs, out=logs).sum(axis=0)
+    totals = np.add.reduce(np.exp(logs, out=logs))
     logs *= 1 / totals
     return top + np.log(totals)
 

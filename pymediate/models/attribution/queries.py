@@ -170,12 +170,16 @@ class Query:
                     at = risks[0, :, place[1], None]
                     found[0][place] = size * greatest(objectives[place] / size, at)[0]
             return found
-        for cell in np.flatnonzero(self.evidence.cells.any(axis=1)):
-            for value in np.unique(outcome):
-                people = sizes[:, cell] * (outcome == value)
-                objectives = scores[:, cell] * _matches(value, responses(False)[cell])
-                for quantity in np.flatnonzero(objectives.any(axis=1)):
-                    found[:, quantity] += people * greatest(objectives[quantity], risks)
+        for value in np.unique(outcome):
+            people = sizes * (outcome == value)
+            objectives = scores * _matches(value, responses(False))
+            objectives[:, ~self.evidence.cells.any(axis=1)] = 0
+            # Cells often share an objective, which is then solved once.
+            for quantity, of_cells in enumerate(objectives):
+                for objective in dict.fromkeys(map(tuple, of_cells[of_cells.any(axis=1)].tolist())):
+                    cells = (of_cells == objective).all(axis=1)
+                    best = greatest(np.array(objective), risks)
+                    found[:, quantity] += people[:, cells].sum(axis=1) * best
         return found
 
 

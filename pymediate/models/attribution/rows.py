@@ -1,6 +1,6 @@
 """The data in one order and on one scale, so that neither can affect a result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -54,6 +54,12 @@ class Rows:
     def standardize(self, matrix: Array) -> Array:
         """Return x[column, row] for new rows of the user's covariates."""
         return linalg.solve_triangular(self.root, matrix.T, trans="T")
+
+    def shifted(self, shifts: Array | None) -> "Rows":
+        """Take each cell's shift, if any, off the secondary outcome."""
+        return (
+            self if shifts is None else replace(self, secondary=self.secondary - shifts[self.cell])
+        )
 
     def tally(self, counts: Array) -> Array:
         """Total the counts of the rows by [outcome, cell, pattern]."""

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,21 +21,42 @@ from pymediate.models.attribution.risks import in_order
 from pymediate.models.attribution.rows import Rows
 from pymediate.models.attribution.unlabelled import matched_memberships
 
-# Applies a function to each start, perhaps in parallel.
-Mapper = Callable[[Callable[[Array], Optimum], Sequence[Array]], list[Optimum]]
-
 _MOST_ROUNDS, _MATCHINGS = 4, 2
 _SAME_HEIGHT = 1e-3
 
 
+class Start(NamedTuple):
+    """All that a climb needs besides the rows, which a worker is sent only once."""
+
+    layout: Layout
+    table: Array
+    spread: float
+    shifts: Array | None
+
+
+def climb_from(rows: Rows, before_step: Callable[[], None], start: Start) -> Optimum:
+    """Return the maximum that a start leads to."""
+    likelihood = Likelihood(rows.shifted(start.shifts), rows.counts, start.layout, start.spread)
+    return climb(likelihood, start.layout.pack(start.table), before_step=before_step)
+
+
 @dataclass(frozen=True)
 class Search:
-    """Fits of the mixture to some rows. The starts are fixed, so no seed affects an estimate."""
+    """Fits of the mixture to some rows. The starts are fixed, so no seed affects an estimate.
+
+    Attributes
+    ----------
+    run
+        Applies `climb_from` to each start, perhaps in parallel.
+    shifts
+        What has been taken off the secondary outcome of the rows that `run` holds.
+    """
 
     rows: Rows
     monotone: bool
     n_starts: int
-    run: Mapper
+    run: Callable[[Sequence[Start]], list[Optimum]]
+    shifts: Array | None = None
 
     @cached_property
     def spread(self) -> float:
@@ -96,8 +118,8 @@ class Search:
     def _shifted(self) -> Array:
         """The shared model, for exposures that move every class's mean alike."""
         shifts = self.rows.regress()[0]
-        level = replace(self.rows, secondary=self.rows.secondary - shifts[self.rows.cell])
-        search, layout = replace(self, rows=level, n_starts=4), self.layout("shared")
+        search = replace(self, rows=self.rows.shifted(shifts), n_starts=4, shifts=shifts)
+        layout = self.layout("shared")
         table = _ranked(search._climb(layout, search.starts(layout)))[0].table.copy()
         split(table)[1][..., 0] += shifts[:, None]
         return table
@@ -110,7 +132,7 @@ class Search:
         return [likelihood.from_memberships(memberships) for memberships in labellings]
 
     def _climb(self, layout: Layout, tables: Sequence[Array]) -> list[Optimum]:
-        return self.run(partial(climb, self.likelihood(layout)), [layout.pack(t) for t in tables])
+        return self.run([Start(layout, table, self.spread, self.shifts) for table in tables])
 
     def _from_slices(self, layout: Layout, n_slices: int) -> Array:
         """Where one class dominates a slice, the slice's four risks spell out its digits."""

@@ -108,8 +108,8 @@ def _about_cells(fit: Attribution, variables: Variables) -> Iterator[str]:
 
     if fit.mixture is not None and (uniform := np.flatnonzero(rarer == 0).tolist()):
         yield (
-            f"Every row of {named(uniform)} has the same outcome, so the intervals of the classes "
-            "that this rules out are too narrow."
+            f"Every row of {named(uniform)} has the same outcome. The classes that this rules out "
+            "have intervals from the risks alone."
         )
     if width == 1:
         return
