@@ -1,7 +1,7 @@
 """Nguyen et al.'s many-to-many-to-many mediation, fitted from a data frame in one call."""
 
 from collections.abc import Sequence
-from numbers import Real
+from sys import float_info
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from pymediate.engine.mmm.fitting import Stages, fit_stages
 from pymediate.engine.mmm.study import Penalty, Study
 from pymediate.engine.mmm.work import solving
 from pymediate.errors import ArgumentError, DataError
-from pymediate.results.mmm.tables import whole_number
+from pymediate.results.arguments import is_within, whole_number
 
 _SPARE_ROWS = 3
 
@@ -116,7 +116,7 @@ def _read_names(role: str, given: Any) -> list[Any]:
 
 def _read_strengths(strength: Any) -> tuple[float | None, float | None]:
     pair = list(strength) if is_list_like(strength, allow_sets=False) else [strength] * 2
-    if len(pair) != 2 or not all(s is None or (_is_number(s) and 0 <= s < np.inf) for s in pair):
+    if len(pair) != 2 or not all(s is None or is_within(s, 0, float_info.max) for s in pair):
         raise ArgumentError(
             "strength must be a number from 0 up, None to cross-validate it, or a pair of those "
             f"for the mediators and the outcomes; got {strength!r}."
@@ -126,13 +126,9 @@ def _read_strengths(strength: Any) -> tuple[float | None, float | None]:
 
 
 def _read_l1_ratio(ratio: Any) -> float:
-    if not (_is_number(ratio) and 0 < ratio <= 1):
+    if not (is_within(ratio, 0, 1) and ratio > 0):
         raise ArgumentError(f"l1_ratio must be above 0 and at most 1, such as 0.9; got {ratio!r}.")
     return float(ratio)
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def _read_groups(groups: Any, frame: Frame, rows: Array) -> Array:

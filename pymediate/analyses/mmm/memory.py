@@ -50,10 +50,14 @@ def within_memory(runner: Runner, each: float, job: str) -> Runner:
 
 
 def machine_bytes() -> float:
-    """Return the physical memory, or a container's limit if that is lower."""
+    """Return the physical memory, or a container's or this process's limit if that is lower."""
     limits = []
     with suppress(AttributeError, OSError, ValueError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with suppress(ImportError):
+        import resource
+
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
     for file in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path(file).read_text("ascii")))

@@ -13,9 +13,10 @@ from pymediate.engine.mmm.resampling import held_out_predictions, selections
 from pymediate.engine.mmm.work import solving
 from pymediate.errors import ArgumentError
 from pymediate.inference.blocks import Runner
+from pymediate.results.arguments import whole_number
 from pymediate.results.mmm.fit import MOST_PATHS, MMMFit
 from pymediate.results.mmm.stability import Stability
-from pymediate.results.mmm.tables import interval_table, score_table, whole_number
+from pymediate.results.mmm.tables import interval_table, score_table
 
 MOST_FOLDS, MOST_RESAMPLES = 1000, 10_000
 

@@ -20,12 +20,12 @@ def held_out_predictions(
     study: Study, penalty: Penalty, folds: int, rng: np.random.Generator, runner: Runner
 ) -> Array:
     """Return predictions[source, row, outcome]. Each fold's fit is tuned without its rows."""
-    fold_of_row, streams = assign_folds(study.groups, folds, rng), rng.spawn(folds)
+    fold_of_row, seed = assign_folds(study.groups, folds, rng), rng.integers(2**63)
 
     def predict(block: slice) -> Array:
         training = study.rows(fold_of_row != block.start)
         new = study.rows(fold_of_row == block.start)
-        stages = fit_stages(training, penalty, streams[block.start], SILENT)
+        stages = fit_stages(training, penalty, np.random.default_rng([seed, block.start]), SILENT)
         baseline = new.z @ Adjustment(training.z).coefficients(training.y)
         return np.stack([baseline, *(stages.predict(new.x, new.z, m) for m in (None, new.m))])
 
@@ -46,10 +46,10 @@ def selections(
     """Return which entries of alpha, beta and gamma are nonzero in random halves of the groups."""
     # Half the rows have √2 times the noise, so this keeps the penalty as far above it.
     strengths = np.sqrt(2) * stages.first.strength, np.sqrt(2) * stages.second.strength
-    fixed, streams = replace(penalty, strengths=strengths), rng.spawn(count)
+    fixed, seed = replace(penalty, strengths=strengths), rng.integers(2**63)
 
     def refit(block: slice) -> list["sparse.csr_array"]:
-        stream = streams[block.start]
+        stream = np.random.default_rng([seed, block.start])
         half = study.rows(assign_folds(study.groups, 2, stream) == 0)
         found = fit_stages(half, fixed, stream, SILENT)
         return [sparse.csr_array(links != 0) for links in (found.alpha, found.beta, found.gamma)]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import TypeVar
 
@@ -37,9 +37,12 @@ def run_blocks(
     """Run `task` on blocks of `total` fits, whose predictors have `shape`."""
     from sklearn import config_context
 
+    # Threads are under the caller's `solving`, and other processes need their own.
+    setting = solving if runner.n_processes > 1 else nullcontext
+
     def unchecked(block: slice) -> T:
         # The checks take longer than a small solve, and each thread has its own setting.
-        with config_context(assume_finite=True, skip_parameter_validation=True):
+        with setting(), config_context(assume_finite=True, skip_parameter_validation=True):
             return task(block)
 
     # Narrow problems spend their time in the interpreter, where threads only hinder each other.

@@ -65,13 +65,10 @@ class Descent:
         pull = self._pull(units)
         while len(units):
             limit = self._l1_ratio * strength[units]
-            for k, unit in enumerate(units):
-                working = tried[:, unit]
-                entrants = np.flatnonzero((pull[:, k] > _NEARLY * limit[k]) & ~working)
-                room = max(_FEWEST_ENTRANTS, np.count_nonzero(working))
-                working[entrants[np.argsort(-pull[entrants, k])[:room]]] = True
-                if working.any():
-                    self._descend(unit, np.flatnonzero(working), strength[unit], tolerance)
+            tried[:, units] |= _entrants(pull, limit, tried[:, units])
+            for unit in units.tolist():
+                if len(working := tried[:, unit].nonzero()[0]):
+                    self._descend(unit, working, strength[unit], tolerance)
             self._refresh(self.columns(units))
             pull = self._pull(units)
             is_open = ((pull > limit) & ~tried[:, units]).any(axis=0)
@@ -113,7 +110,7 @@ class Descent:
         from sklearn.linear_model import enet_path
 
         columns = slice(None) if self._by_row else unit
-        x, y = np.asfortranarray(self._x[:, working]), self._y[:, columns]
+        x, y = self._x.T.take(working, axis=0).T, self._y[:, columns]
         gram = products = None
         if self._by_row and len(working) < len(x):
             # The solver by row takes no Gram matrix, but a square root of one does as well.
@@ -137,3 +134,13 @@ class Descent:
             max_iter=_MOST_SWEEPS[tolerance],
         )
         self.coefficients[working, columns] = path[..., 0].T
+
+
+def _entrants(pull: Array, limit: Array, tried: Array) -> Array:
+    """Mark each unit's next predictors: the most pulled, and at most as many as it has tried."""
+    entrants = (pull > _NEARLY * limit) & ~tried
+    room = np.maximum(tried.sum(axis=0), _FEWEST_ENTRANTS)
+    for k in np.flatnonzero(entrants.sum(axis=0) > room):
+        found = np.flatnonzero(entrants[:, k])
+        entrants[found[np.argsort(-pull[found, k])[room[k] :]], k] = False
+    return entrants

@@ -15,9 +15,10 @@ from pymediate.engine.mmm.fitting import Stages
 from pymediate.engine.mmm.paths import count_paths, strongest_paths
 from pymediate.engine.mmm.study import Penalty, Study
 from pymediate.errors import ArgumentError, suggestion
+from pymediate.results.arguments import whole_number
 from pymediate.results.mmm import plots
 from pymediate.results.mmm.report import summarize_fit
-from pymediate.results.mmm.tables import labelled, labels, whole_number
+from pymediate.results.mmm.tables import labelled, labels
 from pymediate.summary import Summarized, Summary
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """Labelled tables from the arrays of a fit."""
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,17 +11,6 @@ from pymediate.arrays import Array
 from pymediate.engine.mmm.debiased import Debiased
 from pymediate.engine.mmm.resampling import SOURCES
 from pymediate.engine.mmm.study import Study
-from pymediate.errors import ArgumentError
-
-
-def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    """Return an argument that counts something."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_number and least <= value <= most and value % 1 == 0):
-        raise ArgumentError(
-            f"{name} must be a whole number from {least} to {most:,}; got {value!r}."
-        )
-    return int(value)
 
 
 def labels(study: Study, role: str) -> "pd.Index[Any]":
