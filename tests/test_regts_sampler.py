@@ -13,10 +13,11 @@ from pymediate import mediate_regts
 from pymediate.arrays import triangular_root
 from pymediate.inference.gibbs import describe_chains
 from pymediate.models.shrinkage import algebra, equations
-from pymediate.models.shrinkage.chains import Chains, Problem
+from pymediate.models.shrinkage.chains import Problem, Sampler
 from pymediate.models.shrinkage.posterior import Posterior
 from pymediate.models.shrinkage.prior import Prior
 from r_reference.reference import RModel, data
+from vignettes import regts as vignette
 
 X, M = ["x1", "x2", "x3"], ["m1", "m2", "m3"]
 ROLES = {"exposures": X, "mediators": M, "outcome": "y", "adjust": ["z1"], "rng": 1, "burn": 200}
@@ -67,9 +68,11 @@ def calibration_p_value(prior, n, p, is_binary, sampled_as=None, size=300, thin=
     columns, truth = from_the_prior(prior, size, n, p, 3, is_binary, rng)
     roots = np.array([triangular_root(one) for one in columns])
     problem = Problem(roots, columns if is_binary else None, n, 2, p, 3, sampled_as or prior)
-    chains = Chains(problem, size, rng)
-    chains.advance(6 * thin)
-    kept = [[part[:, -1] for part in chains.advance(thin)] for _ in range(19)]
+    sampler, kept = Sampler(problem), []
+    state, _ = sampler.advance(sampler.start(rng.spawn(size)), 6 * thin)
+    for _ in range(19):
+        state, parts = sampler.advance(state, thin)
+        kept.append([part[:, -1] for part in parts])
     draws = checked_quantities(*(np.stack(part, axis=1) for part in zip(*kept, strict=True)))
     ranks = (draws < checked_quantities(*truth)).sum(axis=1)[:, np.ptp(draws[0], axis=0) > 0]
     counts = np.array([np.bincount(column // 4, minlength=5) for column in ranks.T])
@@ -280,3 +283,21 @@ def test_a_binary_outcome_recovers_simulated_counterfactuals():
     chance = fit.predict({"x1": 6, "x2": 1, "z1": 7}).iloc[0]
     truth = event(6, 1, 7, e, *mediators(6, 1, 7, e)).mean()
     assert abs(chance["estimate"] - truth) < 3.5 * chance["std_error"] < 0.1
+
+
+def test_the_default_intervals_cover_real_effects_and_the_papers_do_not():
+    rng = np.random.default_rng(1)
+    x, (_, gamma) = vignette.exposures(11, rng), vignette.coefficients(11)
+    frames = np.array([vignette.simulate(x, rng) for _ in range(60)])
+    scales, truth = frames.std(axis=1), (gamma * vignette.BETA).T
+    roots = np.linalg.qr(np.dstack([np.ones((60, len(x))), frames / scales[:, None]]), mode="r")
+
+    def coverage(prior):
+        sampler = Sampler(Problem(roots, None, len(x), 1, 11, 3, prior))
+        draws = sampler.advance(sampler.start(rng.spawn(60)), 450)[1]
+        effects = (draws.gamma * draws.outcome[..., 11:, None])[:, 50:]
+        effects *= (scales[:, -1:] / scales[:, :11])[:, None, None]
+        low, high = np.quantile(effects, [0.025, 0.975], axis=1)
+        return ((low < truth) & (truth < high))[:, truth != 0].mean()
+
+    assert coverage(Prior()) > 0.9 > 0.86 > coverage(Prior(exposures=(1, 0.1), mediators=(1, 0.1)))

@@ -3,7 +3,6 @@
 import dataclasses
 import pickle
 import runpy
-from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -16,7 +15,8 @@ from hypothesis import strategies as st
 from matplotlib.colors import to_hex
 
 from pymediate import MediationError, mediate_regts
-from pymediate.inference import workers
+from pymediate.analyses.regts import fitting
+from pymediate.models.shrinkage.probit import is_separated
 
 ROLES = {"exposures": ["a", "b", "s"], "mediators": ["m", "k"], "outcome": "y", "adjust": ["z"]}
 
@@ -133,7 +133,10 @@ def test_more_exposures_than_rows():
     m, k = 3 * x[0] + rng.normal(size=50), rng.normal(size=50)
     wide = x.assign(m=m, k=k, y=2 * m + 6 * x[1] + rng.normal(size=50))
     fit = run(wide, exposures=list(x), adjust=None, draws=300, burn=100, chains=2)
-    assert fit.tidy().query("effect == 'total' and excludes_zero")["exposure"].tolist() == [0, 1]
+    found = fit.tidy().query("effect == 'total' and excludes_zero")["exposure"].tolist()
+    assert found[:2] == [0, 1]
+    assert len(found[2:]) <= 0.05 * 68
+    assert "Gamma(1, 0.1) for exposures" in fit.summary()
     assert "Only intervals that exclude zero" in fit.summary()
     assert len(fit.plot().get_yticks()) == 60
     plt.close("all")
@@ -146,16 +149,22 @@ def test_workers_do_not_change_the_numbers(capsys):
 
 
 @pytest.mark.parametrize("options", [{}, {"prior": "flat"}, {"outcome": "event"}])
-def test_worker_processes_do_not_change_the_numbers(monkeypatch, options):
-    frame, quietly = DATA.assign(event=DATA["y"] > 0), workers._quietly
-    serial = numbers(run(frame, chains=9, **options))
+def test_a_chain_depends_neither_on_those_beside_it_nor_on_when_it_reports(monkeypatch, options):
+    frame = DATA.assign(event=DATA["y"] > 0)
+    monkeypatch.setattr(fitting, "_LONGEST_STRIDE", 7)
+    together = run(frame, **options).posterior["gamma"]
+    monkeypatch.setattr(fitting, "_TASK_NS", 1)
+    np.testing.assert_array_equal(run(frame, chains=1, **options).posterior["gamma"], together[:1])
 
-    def on_a_copy(task, block):
-        is_sequential = not isinstance(task, partial)
-        return quietly(task if is_sequential else pickle.loads(pickle.dumps(task)), block)
 
-    monkeypatch.setattr(workers, "_quietly", on_a_copy)
-    np.testing.assert_array_equal(numbers(run(frame, chains=9, **options)), serial)
+def test_separation_is_judged_on_every_row():
+    x = np.random.default_rng(0).normal(size=(5000, 3))
+    columns = np.column_stack([np.ones(5000), x, x @ [1, 2, 3]])
+    assert is_separated(columns)
+    # One row that the first linear program does not see, and then a dummy for that row alone.
+    columns[7, 1:] = 0.5, 0.5, 0.5, -1
+    assert not is_separated(columns)
+    assert is_separated(np.column_stack([np.arange(5000) == 7, columns]))
 
 
 def test_doubts_are_noted():

@@ -1,6 +1,6 @@
 """Many exposures under shrinkage priors: one analysis, and the simulation of the regTS paper.
 
-uv run vignettes/regts.py [data sets, by default 200]
+uv run vignettes/regts.py [data sets, by default 200] [paper, for its hyperparameters]
 
 The paper's exposures are not public. These are simulated once, with neighbours correlated at 0.4,
 and the 10th and 11th binary like its parity and smoking. The effects are those of its Tables 6-9.
@@ -24,7 +24,7 @@ INDIRECT = [
     {2: 0.02, 10: -0.06, 11: 0.08, 13: -0.02},
 ]
 CORRELATION = np.array([[1, 0.75, 0.625], [0.75, 1, 0.5], [0.625, 0.5, 1]])
-PRIORS = {"flat": "Baron-Kenny", "laplace": "regTS"}
+PAPER = {"exposure_shrinkage": (1, 0.1), "mediator_shrinkage": (1, 0.1)}
 
 
 def exposures(p, rng):
@@ -62,14 +62,14 @@ def one_analysis(data, rng):
     print("\nSaved regts.png and regts_trace.png\n")
 
 
-def study(x, size, rng):
+def study(x, size, priors, rng):
     """Return the error of each direct and indirect effect, in each data set and by each method."""
     alpha, gamma = coefficients(x.shape[1])
     truth, tables = np.r_[alpha, (gamma * BETA).T.ravel()], []
     for _ in range(size):
         data = simulate(x, rng)
-        for prior, method in PRIORS.items():
-            fit = analyse(data, prior=prior, draws=1000, burn=100, rng=rng, n_jobs=1)
+        for method, prior in priors.items():
+            fit = analyse(data, **prior, draws=1000, burn=100, rng=rng, n_jobs=1)
             table = fit.tidy().query("effect in ['direct', 'indirect']")
             tables.append(table.assign(method=method, true=truth, error=table["estimate"] - truth))
     return pd.concat(tables).assign(path=lambda d: d["mediator"].fillna("direct"))
@@ -79,11 +79,12 @@ def rms(errors):
     return np.sqrt(np.mean(errors**2))
 
 
-def main(size):
+def main(size, is_paper=False):
+    priors = {"Baron-Kenny": {"prior": "flat"}, "regTS": PAPER if is_paper else {}}
     rng = np.random.default_rng(1)
     x = exposures(22, rng)
     one_analysis(simulate(x, rng), rng)
-    results = study(x, size, rng)
+    results = study(x, size, priors, rng)
     each = results.groupby(["path", "exposure", "true", "method"], sort=False).agg(
         bias=("error", "mean"),
         sd=("error", "std"),
@@ -91,7 +92,7 @@ def main(size):
         significant=("excludes_zero", "sum"),
     )
     each = each.unstack("method", sort=False)
-    print(each.swaplevel(axis=1)[list(PRIORS.values())].round(3).to_string(), end="\n\n")
+    print(each.swaplevel(axis=1)[list(priors)].round(3).to_string(), end="\n\n")
     covers = results["true"].between(results["conf_low"], results["conf_high"])
     results = results.assign(covers=covers, kind=np.where(results["true"] == 0, "zero", "not zero"))
     overall = results.groupby(["kind", "method"]).agg(
@@ -109,4 +110,4 @@ def main(size):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200, "paper" in sys.argv[2:])

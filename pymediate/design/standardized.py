@@ -20,11 +20,12 @@ _ROUNDING = 1e-14
 
 @dataclass(frozen=True)
 class Scaling:
-    """Each column's mean, and its SD or else the gap between its two values."""
+    """Each column's mean and SD, whether it has two values, and whether those are one apart."""
 
     centres: Array
     scales: Array
     is_two_valued: Array
+    is_indicator: Array
 
     @classmethod
     def learn(cls, matrix: Array, names: list[Any]) -> "Scaling":
@@ -38,8 +39,8 @@ class Scaling:
             )
         is_two_valued = ((matrix == low) | (matrix == high)).all(axis=0)
         # Dividing by the gap first keeps the squares from overflowing.
-        spreads = np.where(is_two_valued, 1, (matrix / gaps).std(axis=0, ddof=1))
-        return cls(matrix.mean(axis=0), gaps * spreads, is_two_valued)
+        scales = gaps * (matrix / gaps).std(axis=0, ddof=1)
+        return cls(matrix.mean(axis=0), scales, is_two_valued, is_two_valued & np.isclose(gaps, 1))
 
     def apply(self, matrix: Array) -> Array:
         """Centre and scale the first columns, as many as `matrix` has."""

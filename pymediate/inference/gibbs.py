@@ -1,53 +1,80 @@
 """Run batches of Markov chains, and describe their draws."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from scipy import special
 
-from pymediate.arrays import Array, chunks
+from pymediate.arrays import Array
 from pymediate.inference.blocks import Runner
+from pymediate.inference.workers import checkpoint
+
+S = TypeVar("S")
+# Takes some sweeps from a state. Returns the new one, and arrays that start with [chain, sweep].
+Advance: TypeAlias = Callable[[S, int], tuple[S, Sequence[Array]]]
 
 STATISTICS = ["estimate", "std_error", "conf_low", "conf_high", "r_hat", "ess"]
 
 
-class Batch(Protocol):
-    """Chains that move together, with their own stream of random numbers."""
+@dataclass(frozen=True)
+class Pace:
+    """How a run is cut up.
 
-    def advance(self, sweeps: int) -> Sequence[Array]:
-        """Take some sweeps, and return arrays that start with [chain, sweep]."""
+    Attributes
+    ----------
+    stride
+        The most sweeps whose random numbers are drawn together.
+    task
+        The most sweeps before a worker reports back. It changes no number.
+    cost
+        The nanoseconds of one sweep of all chains that threads can share.
+    """
+
+    stride: int
+    task: int
+    cost: float
 
 
 def run_chains(
-    batches: list[Batch], burn: int, draws: int, stride: int, cost: float, runner: Runner
+    advance: Advance[S], states: list[S], burn: int, draws: int, pace: Pace, runner: Runner
 ) -> list[Array]:
-    """Return the batches' arrays after burn-in, joined as [chain, draw, ...].
+    """Run batches of chains side by side, and join their draws after burn-in as [chain, draw, ...].
 
-    They run side by side, `stride` sweeps at a time. `cost` is the nanoseconds of one batch's
-    sweep that threads can share.
+    The data in `advance` goes to the workers once. After that only states and draws travel.
     """
-    workers, each, kept = Runner(runner.n_jobs, False), chunks(len(batches), 1), list[Array]()
+    run = runner.holding(partial(_take_strides, advance), pace.cost * pace.task)
+    kept: list[Array] = []
 
     def take(sweeps: slice) -> None:
-        count = sweeps.stop - sweeps.start
-        outputs = workers.map(partial(_advance, batches, count), each, cost * count, "")
-        # A worker process moves a copy of its batch, so the batches come back with their draws.
-        batches[:], parts = zip(*outputs, strict=True)
-        if sweeps.start >= burn:
-            arrays = [np.concatenate(part) for part in zip(*parts, strict=True)]
-            kept[:] = kept or [np.empty((len(a), draws, *a.shape[2:])) for a in arrays]
-            for whole, array in zip(kept, arrays, strict=True):
-                whole[:, sweeps.start - burn : sweeps.stop - burn] = array
+        count, is_kept = sweeps.stop - sweeps.start, sweeps.start >= burn
+        outputs = run([(state, count, pace.stride, is_kept) for state in states])
+        states[:], parts = zip(*outputs, strict=True)
+        arrays = [np.concatenate(part) for part in zip(*parts, strict=True)]
+        kept[:] = kept or [np.empty((len(a), draws, *a.shape[2:])) for a in arrays]
+        for whole, array in zip(kept, arrays, strict=True):
+            whole[:, sweeps.start - burn : sweeps.stop - burn] = array
 
-    later = [slice(burn + part.start, burn + part.stop) for part in chunks(draws, stride)]
-    Runner(1, runner.progress).map(take, [*chunks(burn, stride), *later], 0, "Sampling")
+    size = pace.stride * max(pace.task // pace.stride, 1)
+    tasks = [*_runs(0, burn, size), *_runs(burn, burn + draws, size)]
+    Runner(1, runner.progress).map(take, tasks, 0, "Sampling")
     return kept
 
 
-def _advance(batches: list[Batch], sweeps: int, which: slice) -> tuple[Batch, Sequence[Array]]:
-    return batches[which.start], batches[which.start].advance(sweeps)
+def _take_strides(advance: Advance[S], order: tuple[S, int, int, bool]) -> tuple[S, list[Array]]:
+    state, count, stride, is_kept = order
+    parts = []
+    for sweeps in _runs(0, count, stride):
+        checkpoint()
+        state, arrays = advance(state, sweeps.stop - sweeps.start)
+        parts.append(arrays if is_kept else ())
+    return state, [np.concatenate(part, axis=1) for part in zip(*parts, strict=True)]
+
+
+def _runs(start: int, stop: int, size: int) -> list[slice]:
+    return [slice(k, min(k + size, stop)) for k in range(start, stop, size)]
 
 
 def highest_density_interval(draws: Array, level: float) -> Array:

@@ -5,11 +5,12 @@ from typing import Any
 
 from pymediate.analyses import options
 from pymediate.analyses.regts import fitting
-from pymediate.analyses.regts.arguments import read_count, read_prior
+from pymediate.analyses.regts.arguments import read_prior
 from pymediate.analyses.regts.predictive import Predictive
 from pymediate.analyses.regts.study import Study, read_study
 from pymediate.inference.blocks import numerical_work
 from pymediate.models.shrinkage.prior import Prior
+from pymediate.results.arguments import whole_number
 from pymediate.results.regts import RegtsResult, effects_table
 
 FEWEST_DRAWS, MOST_CHAINS = 20, 256
@@ -28,7 +29,7 @@ def mediate_regts(
     chains: int = 4,
     covariance: str = "full",
     family: str = "auto",
-    exposure_shrinkage: tuple[float, float] = Prior.exposures,
+    exposure_shrinkage: tuple[float, float] | None = None,
     mediator_shrinkage: tuple[float, float] = Prior.mediators,
     precision_prior: tuple[float, float] = Prior.precision,
     probit_variance: float = Prior.probit_variance,
@@ -60,7 +61,9 @@ def mediate_regts(
         "gaussian" or "probit". "auto" is probit for an outcome with two values.
     exposure_shrinkage, mediator_shrinkage
         The (shape, rate) of the Gamma prior on the shrinkage that an exposure's paths share, and
-        on that of a mediator's path to the outcome. A larger shape / rate shrinks more.
+        on that of a mediator's path to the outcome. A larger shape / rate shrinks more. The
+        first is (1, 0.2) by default, or (1, 0.1) with under four rows for each exposure. The
+        paper has (1, 0.1) for both, under which the intervals of real effects often miss.
     precision_prior
         The same for the inverse of each error variance, after scaling.
     probit_variance
@@ -90,9 +93,9 @@ def mediate_regts(
     priors = read_prior(
         prior, covariance, exposure_shrinkage, mediator_shrinkage, precision_prior, probit_variance
     )
-    draws = read_count("draws", draws, FEWEST_DRAWS, options.MOST_SIMS)
-    burn = read_count("burn", burn, 0, options.MOST_SIMS)
-    chains = read_count("chains", chains, 1, MOST_CHAINS)
+    draws = whole_number("draws", draws, FEWEST_DRAWS, options.MOST_SIMS)
+    burn = whole_number("burn", burn, 0, options.MOST_SIMS)
+    chains = whole_number("chains", chains, 1, MOST_CHAINS)
     family = options.choice("family", family, ["auto", "gaussian", "probit"])
     level, generator = options.read_conf_level(conf_level), options.read_rng(rng)
     runner = options.read_runner(n_jobs, progress)
@@ -127,7 +130,8 @@ def mediate_regts(
 def _facts(study: Study, chains: str) -> dict[str, str]:
     problem, prior, labels = study.problem, study.problem.prior, study.predictors.labels
     dropped = f" ({study.n_dropped:,} dropped for missing values)" * (study.n_dropped > 0)
-    gammas = [f"Gamma({shape:g}, {rate:g})" for shape, rate in (prior.exposures, prior.mediators)]
+    pairs = prior.for_exposures(problem.n - problem.r, problem.p), prior.mediators
+    gammas = [f"Gamma({shape:g}, {rate:g})" for shape, rate in pairs]
     codes = [f"{name} is 1 for {b.levels[1]!r}" for name, b in labels.items() if b.levels != (0, 1)]
     scale = "" if problem.columns is None else "the probability of "
     facts = {

@@ -1,48 +1,65 @@
 """Run the chains, and put their draws in the data's units."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from joblib import parallel_config
 
 from pymediate.analyses.regts.study import Study
 from pymediate.arrays import Array, chunks
 from pymediate.errors import ArgumentError, EstimationError
 from pymediate.inference.blocks import Runner
-from pymediate.inference.gibbs import Batch, describe_chains, run_chains
+from pymediate.inference.gibbs import Pace, describe_chains, run_chains
 from pymediate.models.shrinkage.algebra import WIDE
-from pymediate.models.shrinkage.chains import Chains, Draws, Problem
+from pymediate.models.shrinkage.chains import Draws, Problem, Sampler
 from pymediate.models.shrinkage.posterior import Posterior
 
 MOST_KEPT = 600_000_000
 _CHAINS_IN_STEP, _MANY_ROWS, _LONGEST_STRIDE = 8, 5000, 250
-_BLOCK, _FEWEST_IN_BLOCK = 2**16, 16
+_STRIDE_NS, _TASK_NS = 1e8, 1e9
+_BLOCK, _FEWEST_IN_BLOCK, _MOST_IN_BLOCK = 2**16, 16, 2**22
 
 
 def sample(
     problem: Problem, chains: int, burn: int, draws: int, rng: np.random.Generator, runner: Runner
 ) -> Posterior:
-    """Return the posterior. Small models share each NumPy call, and large ones the cores."""
+    """Return the posterior."""
     r, p, q = problem.r, problem.p, problem.q
     if (kept := chains * draws * (r + p * (3 * q + 6) + 2 * q**2)) > MOST_KEPT:
         raise ArgumentError(
             f"{chains} chains of {draws:,} draws would take {8e-9 * kept:.1f} GB, and the limit is "
             f"{8e-9 * MOST_KEPT:g} GB. Pass draws={draws * MOST_KEPT // kept} or fewer."
         )
-    rows = 0 if problem.columns is None else problem.n
-    is_large = rows >= _MANY_ROWS or (p >= WIDE and not problem.prior.is_flat)
-    sizes = [c.stop - c.start for c in chunks(chains, 1 if is_large else _CHAINS_IN_STEP)]
-    noise = max(sizes) * (rows + p * (q + 1) + q**3)
-    stride = int(np.clip(4 * _BLOCK // noise, 1, _LONGEST_STRIDE))
-    cost = is_large * (100 * rows + (q + 1) * p**3 / 30)
-    last, *streams = map(np.random.default_rng, rng.integers(2**63, size=(len(sizes) + 1, 2)))
-    batches: list[Batch] = [Chains(problem, *pair) for pair in zip(sizes, streams, strict=True)]
+    in_step, pace = _pace(problem, chains, runner.n_processes)
+    last, *streams = map(np.random.default_rng, rng.integers(2**63, size=(chains + 1, 2)))
+    sampler = Sampler(problem)
+    states = [sampler.start(streams[batch]) for batch in chunks(chains, in_step)]
     try:
-        arrays = run_chains(batches, burn, draws, stride, cost, runner)
+        arrays = run_chains(sampler.advance, states, burn, draws, pace, runner)
     except np.linalg.LinAlgError as error:
         raise _breakdown() from error
     if not all(np.isfinite(array).all() for array in arrays):
         raise _breakdown()
     return Posterior.complete(problem, Draws(*arrays), last)
+
+
+def _pace(problem: Problem, chains: int, n_processes: int) -> tuple[int, Pace]:
+    """Return how many chains share each NumPy call, and how the run is cut up.
+
+    Only large models gain from threads. The stride must not depend on the workers.
+    """
+    rows = 0 if problem.columns is None else problem.n
+    p, q, is_flat = problem.p, problem.q, problem.prior.is_flat
+    is_large = rows >= _MANY_ROWS or (p >= WIDE and not is_flat)
+    in_step = 1 if is_large else min(chains, _CHAINS_IN_STEP)
+    noise = rows + p * (q + 1) + q**3
+    nanoseconds = 3e4 + 100 * noise + (q + 1) * p**2 * (1 if is_flat else 20 + p / 30)
+    stride = min(4 * _BLOCK / noise, _STRIDE_NS / nanoseconds) / in_step
+    in_step = min(in_step, -(-chains // n_processes))
+    task = int(_TASK_NS / (1e5 + in_step * nanoseconds)) + 1
+    cost = is_large * chains * nanoseconds
+    return in_step, Pace(int(np.clip(stride, 1, _LONGEST_STRIDE)), task, cost)
 
 
 def _breakdown() -> EstimationError:
@@ -58,26 +75,26 @@ def effect_draws(study: Study, posterior: Posterior, runner: Runner) -> Array:
     r, p, q = problem.r, problem.p, problem.q
     scales, width = scaling.scales[r - 1 : r - 1 + p], p * (q + 3)
     if problem.columns is None:
-        task, cost = partial(posterior.linear_effects, scaling.scales[-1] / scales), 0
+        task, cost = partial(posterior.linear_effects, scaling.scales[-1] / scales), 0.0
+        runner = replace(runner, n_jobs=1)
     else:
         rows = problem.columns[0, :, : r + p].copy()
-        is_switch = scaling.is_two_valued[r - 1 : r - 1 + p] & np.isclose(scales, 1)
-        raised = is_switch & (rows[:, r:] > 0)
+        raised = scaling.is_indicator[r - 1 : r - 1 + p] & (rows[:, r:] > 0)
         task = partial(posterior.probability_effects, 1 / scales, rows, raised)
         width, cost = width + problem.n, 50 * problem.n
-    blocks = chunks(len(posterior.spread), max(_BLOCK // width, _FEWEST_IN_BLOCK))
+    size = min(max(_BLOCK // width, _FEWEST_IN_BLOCK), _MOST_IN_BLOCK // width)
+    blocks = chunks(len(posterior.spread), size)
     return np.concatenate([part.T for part in runner.map(task, blocks, cost, "Effects")], axis=-1)
 
 
 def describe(draws: Array, level: float, runner: Runner) -> Array:
     """Return the statistics of draws[quantity, chain, draw]."""
     blocks = chunks(len(draws), 4 * _BLOCK // draws[0].size)
-    task = partial(_describe_block, draws, level)
-    return np.vstack(runner.map(task, blocks, 100 * draws[0].size, "Summarising"))
-
-
-def _describe_block(draws: Array, level: float, block: slice) -> Array:
-    return describe_chains(draws[block], level)
+    cost = 100 * draws[0].size
+    # Sending every draw to each worker of a cluster would take longer than the work.
+    with parallel_config("threading"):
+        parts = runner.map(lambda b: describe_chains(draws[b], level), blocks, cost, "Summarising")
+    return np.vstack(parts)
 
 
 def coefficient_draws(study: Study, posterior: Posterior) -> dict[str, Array]:

@@ -24,17 +24,3 @@ def solve_ridge(grams: Array, weights: Array, sides: Array) -> Array:
         if dposv(gram, side, 1, 1, 1)[-1]:
             raise np.linalg.LinAlgError("A precision matrix is not positive definite.")
     return sides
-
-
-def wishart_roots(rng: np.random.Generator, df: float, q: int, size: tuple[int, ...]) -> Array:
-    """Return Bartlett's lower triangular B, where BB' is Wishart with an identity scale."""
-    roots, diagonal = np.tril(rng.standard_normal((*size, q, q)), -1), np.arange(q)
-    roots[..., diagonal, diagonal] = np.sqrt(rng.chisquare(df - diagonal, (*size, q)))
-    return roots
-
-
-def inverse_wishart_roots(
-    rng: np.random.Generator, df: float, q: int, size: tuple[int, ...]
-) -> Array:
-    """Return B such that BB' is inverse Wishart with an identity scale."""
-    return np.linalg.inv(wishart_roots(rng, df, q, size)).mT

@@ -1,5 +1,6 @@
 """Chains that take their Gibbs sweeps in step, so that they share each NumPy call."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import repeat
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from pymediate.arrays import Array
 from pymediate.models.shrinkage.equations import Correlated, Equations, Flat, Independent
 from pymediate.models.shrinkage.prior import Prior, Shrinkage
 from pymediate.models.shrinkage.probit import Probit
+from pymediate.models.shrinkage.streams import Streams
 
 
 @dataclass(frozen=True)
@@ -50,34 +52,46 @@ class Draws(NamedTuple):
     variance: Array
 
 
-class Chains:
-    """Some chains, with their own stream of random numbers."""
+class State(NamedTuple):
+    """Where some chains are. It holds no data, so it is cheap to send to a worker."""
 
-    def __init__(self, problem: Problem, count: int, rng: np.random.Generator) -> None:
+    streams: Streams
+    mediators: tuple[Array, Array]
+    outcome: tuple[Array, Array]
+
+
+class Sampler:
+    """What the sweeps need of the data. Any number of chains and threads can share it."""
+
+    def __init__(self, problem: Problem) -> None:
         prior, r, p, q = problem.prior, problem.r, problem.p, problem.q
         root, df = problem.root[:, r:, r:], problem.n - r
-        self._rng, self._split = rng, p * q
-        self._shrinkage = None if prior.is_flat else Shrinkage(prior, p, q, count)
-        self._flat_weights = np.zeros((count, p * q + p + q))
+        self._split, self._width = p * q, p * q + p + q
+        self._shrinkage = None if prior.is_flat else Shrinkage(prior, df, p, q)
         single = Flat if prior.is_flat else Independent
         several = Correlated if prior.is_correlated and q > 1 and not prior.is_flat else single
         self._mediators = several(root[:, :-1, :-1], p, df, prior)
-        self._mediators.start(rng, count, q, p)
         self._outcome: Equations = (
             single(root, p + q, df, prior)
             if problem.columns is None
             else Probit(problem.columns, problem.root, r, prior)
         )
-        self._outcome.start(rng, count, 1, p + q + (0 if problem.columns is None else r))
 
-    def advance(self, sweeps: int) -> Draws:
-        """Take some sweeps, and return the state after each."""
-        shrinkage, mediators, outcome = self._shrinkage, self._mediators, self._outcome
+    def start(self, generators: list[np.random.Generator]) -> State:
+        """Start a chain for each generator."""
+        streams = Streams(generators)
+        return State(streams, self._mediators.start(streams), self._outcome.start(streams))
+
+    def advance(self, state: State, sweeps: int) -> tuple[State, Draws]:
+        """Take some sweeps. `state` is left as it was, so that a lost task can be repeated."""
+        shrinkage, streams = self._shrinkage, deepcopy(state.streams)
+        mediators = self._mediators.resumed(state.mediators)
+        outcome = self._outcome.resumed(state.outcome)
         noises = [
-            repeat((), sweeps) if part is None else zip(*part.noise(self._rng, sweeps), strict=True)
+            repeat((), sweeps) if part is None else zip(*part.noise(streams, sweeps), strict=True)
             for part in (shrinkage, mediators, outcome)
         ]
-        weights, states = self._flat_weights, []
+        weights, states = np.zeros((len(streams.generators), self._width)), []
         for of_weights, of_mediators, of_outcome in zip(*noises, strict=True):
             if shrinkage is not None:
                 sizes = np.concatenate([mediators.sizes(), outcome.sizes()], axis=1)
@@ -92,4 +106,5 @@ class Chains:
                     outcome.covariance[:, 0, 0],
                 )
             )
-        return Draws(*(np.array(part).swapaxes(0, 1) for part in zip(*states, strict=True)))
+        draws = Draws(*(np.array(part).swapaxes(0, 1) for part in zip(*states, strict=True)))
+        return State(streams, mediators.state, outcome.state), draws

@@ -5,13 +5,15 @@ the rows.
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, TypeAlias
+from copy import copy
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from pymediate.arrays import Array
-from pymediate.models.shrinkage.algebra import inverse_wishart_roots, solve_ridge, wishart_roots
+from pymediate.models.shrinkage.algebra import solve_ridge
 from pymediate.models.shrinkage.prior import Prior
+from pymediate.models.shrinkage.streams import Streams
 
 # Each item has one entry a sweep, or is one sweep's entry.
 Noise: TypeAlias = tuple[Any, ...]
@@ -24,19 +26,33 @@ class Equations(ABC):
 
     Attributes
     ----------
+    shape
+        The numbers of responses and of columns.
     coefficients
         [chain, response, column].
     scales
         The errors' SDs, as [chain, response, 1].
     """
 
+    shape: tuple[int, int]
     coefficients: Array
     scales: Array
 
-    def start(self, rng: np.random.Generator, chains: int, responses: int, width: int) -> None:
-        """Scatter the chains, so that their agreement means something."""
-        self.coefficients = rng.standard_normal((chains, responses, width)) / np.sqrt(width)
-        self.scales = np.ones((chains, responses, 1))
+    def start(self, streams: Streams) -> tuple[Array, Array]:
+        """Return a `state` with scattered chains, so that their agreement means something."""
+        coefficients = streams.normal(1, *self.shape)[0] / np.sqrt(self.shape[1])
+        return coefficients, np.ones((*coefficients.shape[:2], 1))
+
+    @property
+    def state(self) -> tuple[Array, Array]:
+        """All that the next step needs besides the data."""
+        return self.coefficients, self.scales
+
+    def resumed(self, state: tuple[Array, Array]) -> Self:
+        """Return equations in that state, which share the data with these."""
+        resumed = copy(self)
+        resumed.coefficients, resumed.scales = state
+        return resumed
 
     @property
     def covariance(self) -> Array:
@@ -48,7 +64,7 @@ class Equations(ABC):
         return (np.abs(self.coefficients) / self.scales).reshape(len(self.scales), -1)
 
     @abstractmethod
-    def noise(self, rng: np.random.Generator, sweeps: int) -> Noise:
+    def noise(self, streams: Streams, sweeps: int) -> Noise:
         """Return the random numbers of some sweeps. Drawing them together is far quicker."""
 
     @abstractmethod
@@ -60,28 +76,28 @@ class Normal(Equations):
     """What the regressions with normal errors share."""
 
     def __init__(self, root: Array, width: int, df: int, prior: Prior) -> None:
-        self._df, self._prior = df, prior
+        self._df, self._prior, self.shape = df, prior, (root.shape[-1] - width, width)
         # Copies are contiguous, as in a worker process, so that sums keep one order.
         self._root = root[:, :width, :width].copy()
         self._design, self._responses = (a.mT.copy() for a in np.split(root, [width], -1))
         self._gram = self._design @ self._design.mT
         self._products = self._responses @ self._design.mT
 
-    def _normals(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, Array]:
+    def _normals(self, streams: Streams, sweeps: int) -> tuple[Array, Array]:
         """Return noise with the Gram matrix as its covariance, and standard noise.
 
         Adding such noise to the right side of the normal equations makes their solution a draw.
         """
-        of_data, of_prior = rng.standard_normal((2, sweeps, *self.coefficients.shape))
-        return of_data @ self._root, of_prior
+        return streams.normal(sweeps, *self.shape) @ self._root, streams.normal(sweeps, *self.shape)
 
 
 class Independent(Normal):
     """Uncorrelated errors. Each variance is drawn with its coefficients integrated out."""
 
-    def noise(self, rng: np.random.Generator, sweeps: int) -> Noise:
+    def noise(self, streams: Streams, sweeps: int) -> Noise:
         df = self._df + 2 * self._prior.precision[0]
-        return *self._normals(rng, sweeps), rng.chisquare(df, (sweeps, *self.scales.shape))
+        chi_squares = streams.draw("chisquare", df, size=(sweeps, self.shape[0], 1))
+        return *self._normals(streams, sweeps), chi_squares
 
     def step(self, weights: Array, noise: Noise) -> None:
         of_data, of_prior, chi_squares = noise
@@ -110,31 +126,43 @@ class Correlated(Normal):
     entries makes the covariance inverse Wishart again, with nothing to reject.
     """
 
-    def start(self, rng: np.random.Generator, chains: int, responses: int, width: int) -> None:
-        super().start(rng, chains, responses, width)
+    def __init__(self, root: Array, width: int, df: int, prior: Prior) -> None:
+        super().__init__(root, width, df, prior)
         # Correlated errors tie the equations, so draw as many together as is cheap.
-        step = max(_MOST_DRAWN_JOINTLY // width, 1)
+        step, responses = max(_MOST_DRAWN_JOINTLY // width, 1), self.shape[0]
         self._blocks = [slice(k, k + step) for k in range(0, responses, step)]
         self._tiled = np.tile(self._gram, min(step, responses))[:, None]
-        self._set_covariance(np.tile(np.eye(responses), (chains, 1, 1)))
+
+    def start(self, streams: Streams) -> tuple[Array, Array]:
+        coefficients, scales = super().start(streams)
+        return coefficients, scales * np.eye(self.shape[0])
+
+    @property
+    def state(self) -> tuple[Array, Array]:
+        return self.coefficients, self._error_root
+
+    def resumed(self, state: tuple[Array, Array]) -> Self:
+        resumed = super().resumed(state)
+        resumed._set_covariance(state[1])
+        return resumed
 
     @property
     def covariance(self) -> Array:
         return self._covariance
 
-    def noise(self, rng: np.random.Generator, sweeps: int) -> Noise:
-        chains, q, width = self.coefficients.shape
+    def noise(self, streams: Streams, sweeps: int) -> Noise:
+        q, width = self.shape
         partly_seen = width + q + 1 + 2 * self._prior.precision[0]
         # Where the rows pin the covariance down, drawing it in every sweep gains nothing.
         period = _COVARIANCE_PERIOD if self._df > q * partly_seen else 1
-        size = (-(-sweeps // period), chains)
+        count = -(-sweeps // period)
         # A rotation gathers all that was seen of a response's vectors into the first of them.
-        first = rng.standard_normal((*size, q, 1, q))
-        others = wishart_roots(rng, partly_seen - 1, q, (*size, q)).mT
-        roots = inverse_wishart_roots(rng, self._df + q * partly_seen - q - 1, q, size)
+        first = streams.normal(count, q, 1, q)
+        others = streams.wishart_roots(partly_seen - 1, q, count, q).mT
+        roots = streams.inverse_wishart_roots(self._df + q * partly_seen - q - 1, q, count)
         of_covariance: list[Noise] = [()] * sweeps
         of_covariance[::period] = zip(np.concatenate([first, others], -2), roots, strict=True)
-        return *self._normals(rng, sweeps), of_covariance
+        return *self._normals(streams, sweeps), of_covariance
 
     def step(self, weights: Array, noise: Noise) -> None:
         of_data, of_prior, of_covariance = noise
@@ -184,20 +212,25 @@ class Correlated(Normal):
 class Flat(Normal):
     """Flat priors. The draws are independent, and each coefficient has least squares' t law."""
 
+    def __init__(self, root: Array, width: int, df: int, prior: Prior) -> None:
+        super().__init__(root, width, df, prior)
+        self._inverse_root = np.linalg.inv(self._root)
+
     @property
     def covariance(self) -> Array:
         return self._covariance
 
-    def noise(self, rng: np.random.Generator, sweeps: int) -> Noise:
-        chains, q, width = self.coefficients.shape
+    def noise(self, streams: Streams, sweeps: int) -> Noise:
+        q, width = self.shape
         df, residuals = self._df - width, self._responses[..., width:]
         if self._prior.is_correlated:
-            roots = residuals @ inverse_wishart_roots(rng, df + q - 1, q, (sweeps, chains))
+            roots = residuals @ streams.inverse_wishart_roots(df + q - 1, q, sweeps)
         else:
-            variances = np.vecdot(residuals, residuals) / rng.chisquare(df, (sweeps, chains, q))
+            chi_squares = streams.draw("chisquare", df, size=(sweeps, q))
+            variances = np.vecdot(residuals, residuals) / chi_squares
             roots = np.sqrt(variances)[..., None] * np.eye(q)
-        errors = roots @ rng.standard_normal((sweeps, chains, q, width))
-        draws = (self._responses[..., :width] + errors) @ np.linalg.inv(self._root).mT
+        errors = roots @ streams.normal(sweeps, q, width)
+        draws = (self._responses[..., :width] + errors) @ self._inverse_root.mT
         return draws, roots @ roots.mT
 
     def step(self, weights: Array, noise: Noise) -> None:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymediate.arrays import Array
+from pymediate.models.shrinkage.streams import Streams
+
+_AMPLE_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -14,7 +17,8 @@ class Prior:
     Attributes
     ----------
     exposures, mediators
-        For the shrinkage of an exposure's paths, and of a mediator's path to the outcome.
+        For the shrinkage of an exposure's paths, and of a mediator's path to the outcome. The
+        paper has (1, 0.1) for both, under which intervals miss a fifth of the real effects.
     precision
         For the inverse of each error variance.
     probit_variance
@@ -23,10 +27,14 @@ class Prior:
 
     is_flat: bool = False
     is_correlated: bool = True
-    exposures: tuple[float, float] = (1.0, 0.1)
-    mediators: tuple[float, float] = (1.0, 0.1)
+    exposures: tuple[float, float] | None = None
+    mediators: tuple[float, float] = (1.0, 5.0)
     precision: tuple[float, float] = (0.0, 0.0)
     probit_variance: float = 100.0
+
+    def for_exposures(self, df: int, p: int) -> tuple[float, float]:
+        """Return `exposures` or its default, which shrinks more where they could fit the noise."""
+        return self.exposures or (1.0, 0.2 if df >= _AMPLE_ROWS * p else 0.1)
 
 
 class Shrinkage:
@@ -35,17 +43,18 @@ class Shrinkage:
     Coefficients lie in one row: the exposures' for each mediator, and then the outcome's.
     """
 
-    def __init__(self, prior: Prior, p: int, q: int, chains: int) -> None:
-        self._p, self._q, self._chains = p, q, chains
+    def __init__(self, prior: Prior, df: int, p: int, q: int) -> None:
+        self._p, self._q = p, q
         self._owner = np.concatenate([np.tile(np.arange(p), q + 1), p + np.arange(q)])
-        shapes, self._rates = np.repeat([prior.exposures, prior.mediators], [p, q], axis=0).T
+        pairs = [prior.for_exposures(df, p), prior.mediators]
+        shapes, self._rates = np.repeat(pairs, [p, q], axis=0).T
         self._shapes = shapes + np.bincount(self._owner)
 
-    def noise(self, rng: np.random.Generator, sweeps: int) -> tuple[Array, ...]:
+    def noise(self, streams: Streams, sweeps: int) -> tuple[Array, ...]:
         """Return the random numbers of some sweeps."""
-        size = (sweeps, self._chains, len(self._owner))
-        gammas = rng.standard_gamma(self._shapes, (sweeps, self._chains, len(self._shapes)))
-        return gammas, rng.standard_normal(size) ** 2 / 2, rng.random(size)
+        size = (sweeps, len(self._owner))
+        gammas = streams.draw("standard_gamma", self._shapes, size=(sweeps, len(self._shapes)))
+        return gammas, streams.normal(*size) ** 2 / 2, streams.draw("random", size=size)
 
     def weights(self, sizes: Array, gammas: Array, halves: Array, uniforms: Array) -> Array:
         """Draw the shrinkage and then the weights, given each |coefficient| / error SD."""

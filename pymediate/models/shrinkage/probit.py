@@ -7,13 +7,28 @@ from pymediate.arrays import Array
 from pymediate.models.shrinkage.algebra import solve_ridge
 from pymediate.models.shrinkage.equations import Equations, Noise
 from pymediate.models.shrinkage.prior import Prior
+from pymediate.models.shrinkage.streams import Streams
+
+_ROWS_ADDED = 1000
 
 
 def is_separated(columns: Array) -> bool:
-    """Whether some direction of the coefficients fits no row worse, and some rows ever better."""
+    """Whether some direction of the coefficients fits no row worse, and some rows ever better.
+
+    A linear program on all rows grows far faster than they do, so it takes only those that object.
+    """
     design = _signed(columns)
-    best = optimize.linprog(-design.sum(axis=0), -design, np.zeros(len(design)), bounds=(-1, 1))
-    return best.fun is not None and best.fun < -1e-5
+    gain, is_used = design.sum(axis=0), np.zeros(len(design), dtype=bool)
+    is_used[:: -(-len(design) // _ROWS_ADDED)] = True
+    while True:
+        best = optimize.linprog(-gain, -design[is_used], np.zeros(is_used.sum()), bounds=(-1, 1))
+        if best.fun is None or best.fun > -1e-5:
+            return False
+        margins = np.where(is_used, 0, design @ best.x)
+        worst = np.argsort(margins)[:_ROWS_ADDED]
+        if margins[worst[0]] > -1e-7:
+            return True
+        is_used[worst] = True
 
 
 def _signed(columns: Array) -> Array:
@@ -36,15 +51,19 @@ class Probit(Equations):
         rows, n = slice(None if prior.is_flat else free), columns.shape[1]
         self._root[:, rows] *= np.sqrt(1 + 1 / (n * prior.probit_variance))
         self._gram, self._free = self._root.mT @ self._root, free
+        self.shape = (1, self._design.shape[-1])
 
     def sizes(self) -> Array:
         return np.abs(self.coefficients[:, 0, self._free :])
 
-    def noise(self, rng: np.random.Generator, sweeps: int) -> Noise:
-        size, n = (sweeps, len(self.scales), 1), self._design.shape[1]
-        of_data, of_prior = rng.standard_normal((2, sweeps, *self.coefficients.shape))
-        exponentials = rng.standard_exponential((*size, n))
-        return of_data @ self._root, of_prior, exponentials, rng.chisquare(n, size)
+    def noise(self, streams: Streams, sweeps: int) -> Noise:
+        n = self._design.shape[1]
+        return (
+            streams.normal(sweeps, *self.shape) @ self._root,
+            streams.normal(sweeps, *self.shape),
+            streams.draw("standard_exponential", size=(sweeps, 1, n)),
+            streams.draw("chisquare", n, size=(sweeps, 1)),
+        )
 
     def step(self, weights: Array, noise: Noise) -> None:
         of_data, of_prior, exponentials, chi_squares = noise
