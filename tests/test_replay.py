@@ -84,6 +84,13 @@ def test_the_quick_walk_settles_each_poisson_draw_as_the_full_algorithm_does(see
     assert stream.runif(1) == uniforms[at]
 
 
+@pytest.mark.parametrize("count", [-1, 2.5, "3", 10**12])
+def test_the_stream_checks_how_many_are_asked_for(count):
+    for draw in (Stream.runif, Stream.rnorm, lambda stream, size: stream.sample_int(5, size)):
+        with pytest.raises(MediationError, match="whole number"):
+            draw(Stream(1), count)
+
+
 @pytest.mark.parametrize("number", [*range(9), *range(10, 20)])
 def test_a_sweep_of_models_formulas_and_seeds(r, number):
     assert script(number).error(r) < TOLERANCE

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymediate.arrays import Array
-from pymediate.engine.effects import Contrasts, Label, additive
+from pymediate.engine.effects import Contrasts, Label, additive, share
 
 _PARTS = ("cde", "int_ref", "int_med", "pie")
 _SUMS = {"interaction": [1, 2], "mediated": [2, 3], "eliminated": [1, 2, 3]}
@@ -23,10 +23,6 @@ def _means(means: Array) -> tuple[Array, Array]:
     """Return the four natural means, and each arm's mean with the mediator fixed."""
     natural, fixed = np.split(np.moveaxis(means, -1, 0), 2)
     return natural, fixed[[0, 3]]
-
-
-def _share(part: Array, total: Array) -> Array:
-    return np.divide(part, total, out=np.zeros_like(part), where=part != 0)
 
 
 @dataclass(frozen=True)
@@ -44,7 +40,7 @@ class Controlled(Contrasts):
         natural, fixed = _means(additive(means, self.scale))
         cde, total = fixed[1] - fixed[0], natural[3] - natural[0]
         if self.scale == "difference":
-            return np.stack([cde * self.unit, total * self.unit, _share(total - cde, total)], -1)
+            return np.stack([cde * self.unit, total * self.unit, share(total - cde, total)], -1)
         cde, total = np.exp(cde), np.exp(total)
         return np.stack([cde, total, _share(total - cde, total - 1)], axis=-1)
 

@@ -45,6 +45,11 @@ def additive(means: Array, scale: str) -> Array:
     return np.log(means) if scale == "ratio" else special.logit(means)
 
 
+def share(part: Array, total: Array) -> Array:
+    """Return a part's share of the total, which is none if the part is exactly zero."""
+    return np.divide(part, total, out=np.zeros_like(part), where=part != 0)
+
+
 class Contrasts:
     """Some effects, as functions of counterfactual means."""
 
@@ -162,5 +167,5 @@ class Effects(Contrasts):
         """On a ratio scale, the share of the excess ratio that removing the effect takes away."""
         if self.scale != "difference":
             effect, total = -np.expm1(-effect), -np.expm1(-total)
-        shares = np.divide(effect, total, out=np.zeros_like(effect), where=effect != 0)
+        shares = share(effect, total)
         return [*shares, shares.mean(axis=0)]

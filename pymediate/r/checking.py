@@ -126,8 +126,8 @@ def _twins(
     given = options.read_models(arguments["model_m"]) | {"model_y": arguments["model_y"]}
     fits = tuple(read_fit(fit, role) for role, fit in given.items())
     names = Names(setup)
-    pairing = pair_groups(*fits, names.mediator, dropobs=True) or pair_rows(fits, dropobs=True)
-    sides = zip(fits, pairing.rows, models, strict=True)
+    by_group = pair_groups(fits[0], fits[1], names.mediator, dropobs=True)
+    sides = zip(fits, (by_group or pair_rows(fits, dropobs=True)).rows, models, strict=True)
     twins = [write_twin(fit, rows, model, names, setup) for fit, rows, model in sides]
     if twins[1]["fitter"] == "polr" and not is_bootstrap:
         raise no_twin('R only bootstraps an ordered outcome. Check a result of method="bootstrap"')

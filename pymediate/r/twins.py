@@ -185,8 +185,8 @@ def write_twin(fit: Fit, rows: Array, model: Model, names: Names, setup: Setup) 
     """Return what `fit_twin` takes in R. `rows` are those of the analysis among the fit's."""
     is_mediator, width = model is not setup.problem.outcome, len(fit.formula.order)
     sample, writer = setup.uncertainty.sample, _Writer(model, names, "m" if is_mediator else "y")
-    is_of_groups = isinstance(model, GroupLevelModel)
-    fitter, options = _fitter(fit, rows, model._model if is_of_groups else model)
+    as_fitted = model._model if isinstance(model, GroupLevelModel) else model
+    fitter, options = _fitter(fit, rows, as_fitted)
     response = "m" if is_mediator and not names.is_transformed else "y"
     terms = [writer.term(term) for term in model.design.terms if term.columns.start < width]
     if "1" not in terms and fitter != "polr":
@@ -213,7 +213,7 @@ def write_twin(fit: Fit, rows: Array, model: Model, names: Names, setup: Setup) 
     if sample.is_weighted:
         columns["w"] = sample.weights
     repeated = np.repeat(np.arange(len(rows)), sample.repeats.astype(int))
-    if is_of_groups:
+    if as_fitted is not model:
         if np.ptp(fit.weights):
             raise no_twin("R's mediate() wants the same weights for the groups and their members")
         groups = np.asarray(setup.problem.outcome.groups)

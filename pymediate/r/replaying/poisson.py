@@ -4,11 +4,12 @@ A mean under 10 takes one uniform. A larger one takes as many as its rejections 
 draw starts can only be found one draw after another.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import accumulate, compress, islice
 from math import exp, factorial, floor, log, pi, sqrt
 from operator import length_hint
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -81,7 +82,8 @@ def _walk(means: Array, is_large: Array, ahead: Array) -> tuple[Array, dict[int,
     bars_left, codes_left = iter(bars.tobytes()), iter(_codes(ahead, spreads.min()))
     is_start = np.zeros(len(is_large) + len(means), dtype=bool)
     is_start[np.flatnonzero(is_large) + np.arange(len(means))] = True
-    uniforms, mean_of, sampled = ahead.data, means.data, dict[int, int]()
+    uniforms: Any = ahead.data
+    mean_of, sampled = means.data, dict[int, int]()
     last_draw, last_code = len(means) - 1, len(ahead) - 3
 
     def settle() -> int:
@@ -111,7 +113,7 @@ def _codes(ahead: Array, least_spread: float) -> bytes:
     return (tops[:-2] * (tops[2:] > np.frombuffer(limits, np.uint8))).tobytes()
 
 
-def _draw_one(mean: float, uniforms: "memoryview[float]", at: int) -> tuple[int, int]:
+def _draw_one(mean: float, uniforms: Sequence[float], at: int) -> tuple[int, int]:
     """Return the count that starts at a position, and the position after it."""
     spread = sqrt(mean)
     normal = _normal_quantile((floor(uniforms[at] * 2.0**27) + uniforms[at + 1]) * 2.0**-27)
@@ -159,7 +161,7 @@ def _masses(mean: float, spread: float, count: int) -> tuple[float, float]:
     return poisson, _NORMAL_PEAK / spread * hermite * exp(-0.5 * x)
 
 
-def _exponential(uniforms: "memoryview[float]", at: int) -> tuple[float, int]:
+def _exponential(uniforms: Sequence[float], at: int) -> tuple[float, int]:
     """Return a standard exponential by Ahrens and Dieter's (1972) algorithm SA, and its end."""
     fraction, whole, size = 2.0 * uniforms[at], 0.0, 1
     while fraction <= 1.0:

@@ -42,8 +42,9 @@ class Stream:
             words.append((69069 * words[-1] + 1) % 2**32)
         self._bits: np.random.MT19937 = np.random.MT19937(0)
         key = np.array(words[-_WORDS:], dtype=np.uint32)
-        start = {"bit_generator": "MT19937", "state": {"key": key, "pos": _WORDS}}
-        self.state = start, np.empty(0, dtype=np.int64)
+        self._bits.state = {"bit_generator": "MT19937", "state": {"key": key, "pos": _WORDS}}
+        # Outputs that the generator has made, and no draw has used yet.
+        self._ahead: Array = np.empty(0, dtype=np.int64)
 
     @property
     def state(self) -> Any:
@@ -56,11 +57,11 @@ class Stream:
 
     def runif(self, n: int) -> Array:
         """Return `runif(n)`."""
-        return _uniforms(self._raw(n))
+        return _uniforms(self._raw(_read_count("n", n)))
 
     def rnorm(self, n: int) -> Array:
         """Return `rnorm(n)`."""
-        raw = self._raw(2 * n)
+        raw = self._raw(2 * _read_count("n", n))
         # The top 27 bits of one output, and then all 32 of the next.
         return special.ndtri(((raw[::2] >> 5) + raw[1::2] * 2.0**-32) * 2.0**-27)
 
@@ -91,9 +92,10 @@ class Stream:
 
     def sample_int(self, n: int, size: int) -> Array:
         """Return `sample.int(n, size, replace = TRUE)`, which counts from 1."""
-        if not 1 <= n < 2**31:
-            raise ArgumentError(f"n must be from 1 to 2**31 - 1; got {n!r}.")
-        bits = int(n - 1).bit_length()
+        n, size = _read_count("n", n), _read_count("size", size)
+        if n == 0:
+            raise ArgumentError("n must be at least 1.")
+        bits = (n - 1).bit_length()
         found, filled = np.empty(size, dtype=np.int32), 0
         while filled < size:
             # Never more tries than are still needed, so that no number is taken in vain.
@@ -115,8 +117,14 @@ class Stream:
     def _look_ahead(self, count: int) -> Array:
         if count > (held := len(self._ahead)):
             fresh = self._bits.random_raw(count - held).view(np.int64)
-            self._ahead: Array = np.concatenate([self._ahead, fresh]) if held else fresh
+            self._ahead = np.concatenate([self._ahead, fresh]) if held else fresh
         return self._ahead[:count]
+
+
+def _read_count(name: str, count: Any) -> int:
+    if not (isinstance(count, Real) and 0 <= float(count) < 2**31 and count % 1 == 0):
+        raise ArgumentError(f"{name} must be a whole number from 0 to 2**31 - 1; got {count!r}.")
+    return int(float(count))
 
 
 def _uniforms(raw: Array) -> Array:
