@@ -148,7 +148,7 @@ def choose_for_estimate(
     rung: Rung,
     by_row: Callable[[int], Array],
     probe: WeightedRows,
-    link_cost: float,
+    node_cost: float,
     standard_errors: Array,
 ) -> int:
     """Return the nodes for the estimate, `by_row(nodes)`: exact to rounding where that is cheap."""
@@ -170,7 +170,7 @@ def choose_for_estimate(
             return nodes
         error = _worst(current - previous, standard_errors)
         least_error, best = min((least_error, best), (error, nodes))
-        work = nodes * len(probe.index) * link_cost
+        work = nodes * len(probe.index) * node_cost
         if least_error < _ESTIMATE_TOLERANCE and work >= _CHEAP:
             break
         previous = current

@@ -42,7 +42,7 @@ class Controlled(Contrasts):
         if self.scale == "difference":
             return np.stack([cde * self.unit, total * self.unit, share(total - cde, total)], -1)
         cde, total = np.exp(cde), np.exp(total)
-        return np.stack([cde, total, _share(total - cde, total - 1)], axis=-1)
+        return np.stack([cde, total, share(total - cde, total - 1)], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -76,4 +76,4 @@ class FourWay(Contrasts):
 
 def _with_shares(parts: Array) -> Array:
     total, sums = parts.sum(axis=0), [parts[at].sum(axis=0) for at in _SUMS.values()]
-    return np.stack([*parts, total, *_share(np.array([*parts, *sums]), total)], axis=-1)
+    return np.stack([*parts, total, *share(np.array([*parts, *sums]), total)], axis=-1)

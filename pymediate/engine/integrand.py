@@ -12,6 +12,8 @@ from pymediate.engine.problem import Scenario
 
 # Larger arrays leave the cache. On smaller ones, threads wait for the interpreter.
 _CACHE_BYTES = 2**19
+# What one row, at one point, takes for a draw under the cheapest link.
+VALUE_NS = 25.0
 
 Change: TypeAlias = Callable[[Predictor], Predictor]
 
@@ -42,7 +44,8 @@ class Integrand:
     @property
     def cost(self) -> float:
         """Roughly the nanoseconds that one draw takes."""
-        return 25.0 * self.n_rows * self.points * self.outcome.link.outputs * self.outcome.link.cost
+        link = self.outcome.link
+        return VALUE_NS * self.n_rows * self.points * link.outputs * link.cost
 
     @property
     def sums_rows_first(self) -> bool:

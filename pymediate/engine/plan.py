@@ -9,7 +9,7 @@ import numpy as np
 from pymediate.arrays import Array, chunks
 from pymediate.engine import accuracy
 from pymediate.engine.domain import check_domain
-from pymediate.engine.integrand import Integrand, Integrands, Rung
+from pymediate.engine.integrand import VALUE_NS, Integrand, Integrands, Rung
 from pymediate.engine.means import RowAverage, SubsampleAverage
 from pymediate.engine.problem import Problem
 from pymediate.engine.rows import WeightedRows, distinct_rows
@@ -67,13 +67,14 @@ class _Planner:
         on_probe = (
             self._on_probe if is_exact else cache(self.rung.prepare(probe.index, fitted[None]))
         )
-        ample = on_probe(min(self.rung.ladder, key=lambda nodes: abs(nodes - 32)))
+        plenty = min(self.rung.ladder, key=lambda nodes: abs(nodes - 32))
+        ample = on_probe(plenty)
         check_domain(problem, ample, probe.weights)
         errors = self._accuracy.standard_errors / self.step
         by_row = cache(lambda nodes: on_probe(nodes).by_row(fitted))
-        nodes = accuracy.choose_for_estimate(
-            self.rung, by_row, probe, ample.outcome.link.cost, errors * self._slack
-        )
+        # A node of a chain, or a Sobol point of a few rows, stands for many values of the link.
+        cost = max(ample.outcome.link.cost, ample.cost / (VALUE_NS * ample.n_rows * plenty))
+        nodes = accuracy.choose_for_estimate(self.rung, by_row, probe, cost, errors * self._slack)
         if probe is self.rows:
             return by_row(nodes)
         size = _PASSING_VALUES // on_probe(nodes).points
