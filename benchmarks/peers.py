@@ -1,17 +1,15 @@
 """The calls that time a `Case`: ours, and each peer's."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 from pyprocessmacro import Process
 from statsmodels.stats.mediation import Mediation
 
 from benchmarks.cases import SIMS, Case, Timing
+from benchmarks.timer import Call
 from pymediate import mediate
 from r_reference import session
 
-Call = Callable[[], object]
 _IN_R: dict[str, Call] = {}
 
 

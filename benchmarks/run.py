@@ -9,46 +9,21 @@ make the same number of draws.
 import argparse
 import os
 import platform
-import tracemalloc
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
-from statistics import median
-from time import perf_counter
 
 import numpy as np
 import statsmodels
 
 from benchmarks.cases import SIMS, Case, Timing
 from benchmarks.glm import TARGETS
-from benchmarks.peers import Call, as_timing, in_statsmodels
+from benchmarks.peers import as_timing, in_statsmodels
+from benchmarks.timer import measure, peak_megabytes
 from r_reference import session
 
 # statsmodels' time is in proportion to its draws, and 1000 take it minutes.
 STATSMODELS_SIMS = 20
-
-
-@cache
-def measure(call: Call) -> tuple[float, float]:
-    """Return the seconds and the work of a call: the median of a second's worth, if it is quick."""
-
-    def once() -> tuple[float, float]:
-        start, done = perf_counter(), call()
-        return perf_counter() - start, done if isinstance(done, float) else 1.0
-
-    runs = [once()]
-    if runs[0][0] < 2:
-        runs = [once() for _ in range(int(np.clip(1 / runs[0][0], 3, 21)))]
-    return median(run[0] for run in runs), median(run[1] for run in runs)
-
-
-def peak_megabytes(call: Call) -> float:
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
 
 
 def report(case: Case | Timing) -> str:

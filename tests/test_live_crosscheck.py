@@ -109,6 +109,10 @@ def test_r_agrees(case):
 DIFFERING = {
     "observed values": lambda: (M, ols("I(y + m**2) ~ t + m + I(m**2) + I(m > 1)"), {}),
     "as if they were the mediator": lambda: (ols("np.log(mp) ~ t"), ols("y ~ t + mp"), {}),
+    "few clusters": lambda: (
+        *linear_pair(D.assign(t=D.block % 2, few=D.block % 6), "m ~ t", "y ~ t + m"),
+        {"cluster": "few", "sims": 400},
+    ),
     "drops it": lambda: (M, glm("yc ~ t + m", "Poisson", exposure=10 * D.w), {}),
     'quantity="location"': lambda: (
         M,

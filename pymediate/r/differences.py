@@ -10,6 +10,9 @@ from pymediate.r.comparison import COMPARED
 from pymediate.r.twins import Names
 from pymediate.results.mediation import MediationResult
 
+# From here on, the allowance for few clusters is under 5%.
+_MANY_CLUSTERS = 50
+
 
 def noisy_effects(result: MediationResult, fitters: list[str], setup: Setup) -> tuple[str, ...]:
     """Return the effects whose draws R widens. A normal mediator's noise cancels in the others."""
@@ -65,6 +68,11 @@ def known_differences(
         )
     if is_bootstrap and result.n_clusters is not None:
         yield "R's bootstrap ignores clusters, so its standard errors are usually too small."
+    if not is_bootstrap and (setup.uncertainty.sample.n_clusters or np.inf) < _MANY_CLUSTERS:
+        yield (
+            "With few clusters or groups, pymediate may spread its draws to Student's "
+            "distribution. R's are normal, so its standard errors are then too small."
+        )
     if not is_bootstrap and covariance_arguments(setup, fitters) is None:
         yield (
             f"The covariance here is {result.covariance}, and R's is model-based. It has a "
