@@ -1,7 +1,7 @@
 """Integration over a mediator given by its quantiles: a sum over their levels.
 
-The quantiles move with each draw, and workers hold no formula code. So the outcome's design is
-tabulated over the mediator's range once, and read off by linear interpolation.
+The quantiles move with each draw, and workers hold no formula code. So a curved outcome design
+is tabulated over the mediator's range once, and read off by linear interpolation.
 """
 
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 
 from pymediate.arrays import Array
+from pymediate.engine.affine import Line, straight_between
 from pymediate.engine.integrand import Integrands, PathIntegrand, Rung
 from pymediate.engine.nodes import find_jumps
 from pymediate.engine.path import Path
@@ -21,6 +22,26 @@ _LADDER = tuple(size * 2**k for k in range(8) for size in (16, 24))
 _SHARED_REFINEMENT = 16
 # As a share of the mediator's range: the two nodes of a jump lie this far from it.
 _BESIDE_JUMP = 1e-7
+
+
+@dataclass(frozen=True, kw_only=True)
+class StraightLevels(PathIntegrand):
+    """An outcome design that is a straight line needs no table. `outcome` holds its center."""
+
+    line: Line
+
+    @property
+    def points(self) -> int:
+        return self.mediator.n_indices or 1
+
+    def values(self, params: Array) -> Iterator[Array]:
+        link, arms = self.outcome.link_at(params), range(len(self.outcome.matrices))
+        levels = [self.mediator.at(params, s).swapaxes(0, 1) - self.line.center for s in arms]
+        bases = [self.outcome.at(params, t) for t in arms]
+        slopes = [self.line.slope(self.outcome, params, t)[..., None, :] for t in arms]
+        for t, (s,) in self.scenarios:
+            (means,) = link.means_at([bases[t]], slopes[t] * levels[s])
+            yield self.mediator.link.mean(np.moveaxis(means, -2, 0))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +112,8 @@ class Levels(PathIntegrand):
 
 def quantile_rung(path: Path) -> Rung:
     """Return the method for a mediator whose linear indices are its quantiles."""
+    if (ends := straight_between(path)) is not None:
+        return _straight_rung(path, ends)
     observed, jumps = path.mediator.observed, find_jumps(path)
     beside = _BESIDE_JUMP * np.ptp(observed)
     _check_no_ties_at(path, jumps, beside)
@@ -121,6 +144,15 @@ def quantile_rung(path: Path) -> Rung:
         return integrand
 
     return Rung(prepare, _LADDER, path.problem.has_pole)
+
+
+def _straight_rung(path: Path, ends: tuple[float, float]) -> Rung:
+    def prepare(rows: Array, draws: Array) -> Integrands:
+        fields = path.on_rows(rows)
+        integrand = StraightLevels(**fields, line=Line.into(fields["outcome"], path, ends, rows))
+        return lambda _: integrand
+
+    return Rung(prepare, can_explode=path.problem.has_pole)
 
 
 def _check_no_ties_at(path: Path, jumps: Array, beside: float) -> None:

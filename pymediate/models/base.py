@@ -160,6 +160,13 @@ class Fit:
         """Return the model on some of the fit's rows, refitted if `loses_rows`."""
         raise NotImplementedError
 
+    def alone(self) -> tuple[Model, Sample]:
+        """Return the model as an outcome on all its rows, unweighted, and those rows."""
+        ones = np.ones(len(self.weights))
+        sample = Sample(ones, ones)
+        with np.errstate(all="ignore"):
+            return self.on_rows(np.arange(len(ones)), sample, Use(is_mediator=False)), sample
+
     def loses_rows(self, rows: Array) -> bool:
         """Whether any row that counted in the fit is left out."""
         return len(rows) < int(np.count_nonzero(self.weights * self.repeats))

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy import stats
 from scipy.linalg import block_diag
 from statsmodels.discrete.discrete_model import NegativeBinomial
 from statsmodels.genmod import families as sm_families
@@ -24,6 +23,8 @@ from pymediate.models.counts import CountFit
 from pymediate.models.exponential.fit import GlmFit
 from pymediate.models.exponential.model import root_of_penalty
 from pymediate.models.fitters.censored import Survreg
+from pymediate.models.fitters.linear import LINKS
+from pymediate.models.fitters.ordered import METHODS
 from pymediate.models.mixed import generalized
 from pymediate.models.mixed.linear import LinearMixedFit
 from pymediate.models.mixed.model import Grouping, MixedFit
@@ -41,23 +42,6 @@ _FAMILIES = {
     "Gamma": sm_families.Gamma,
     "inverse.gaussian": sm_families.InverseGaussian,
     "negative.binomial": sm_families.NegativeBinomial,
-}
-_LINKS = {
-    "identity": sm_families.links.Identity,
-    "log": sm_families.links.Log,
-    "logit": sm_families.links.Logit,
-    "probit": sm_families.links.Probit,
-    "cloglog": sm_families.links.CLogLog,
-    "cauchit": sm_families.links.Cauchy,
-    "inverse": sm_families.links.InversePower,
-    "sqrt": sm_families.links.Sqrt,
-    "1/mu^2": sm_families.links.InverseSquared,
-}
-_ORDERED = {
-    "logistic": stats.logistic,
-    "probit": stats.norm,
-    "cloglog": stats.gumbel_l,
-    "loglog": stats.gumbel_r,
 }
 _DURATIONS = {name: name for name in ("weibull", "exponential", "lognormal", "loglogistic")}
 _DURATIONS |= {"gaussian": "gaussian", "loggaussian": "lognormal"}
@@ -214,7 +198,7 @@ def _identified(foreign: ForeignFit) -> ForeignFit:
 
 def _generalized(foreign: ForeignFit, role: str) -> Fit:
     foreign = _identified(foreign) if "penalty" in foreign.details else foreign
-    details, link = foreign.details, foreign.choose("link", _LINKS)()
+    details, link = foreign.details, foreign.choose("link", LINKS)()
     alpha = {"alpha": details["alpha"].item()} if "alpha" in details else {}
     family = foreign.choose("family", _FAMILIES)(link, check_link=False, **alpha)
     # Only whether the scale is one is read, and any other is estimated again.
@@ -232,7 +216,7 @@ def _negative_binomial(foreign: ForeignFit, role: str) -> Fit:
 
 def _ordered(foreign: ForeignFit, role: str) -> Fit:
     formula, cuts = foreign.formula, foreign.details["thresholds"]
-    codes, distribution = formula.response.fitted.argmax(axis=1), foreign.choose("method", _ORDERED)
+    codes, distribution = formula.response.fitted.argmax(axis=1), foreign.choose("method", METHODS)
     if len(np.unique(codes)) <= len(cuts):
         raise ModelError(f"The response of {role} has unused levels. Drop them and fit it again.")
     model = OrderedModel(codes, formula.design.matrix, foreign.offset, distribution)

@@ -126,18 +126,26 @@ class NegativeBinomial(Law):
         is_shared = (points == points[:, :1]).all() and points.max() < _SMALL_COUNT
         distinct = points[:, :1] if is_shared else points
         counts, positions = np.unique(distinct.astype(int), return_inverse=True)
-        return distinct - (0 if is_shared else center), counts, positions.reshape(distinct.shape)
+        positions, log_widths = positions.reshape(distinct.shape), log_widths[:, :1]
+        return distinct - (0 if is_shared else center), counts, positions, log_widths
 
     def weights(self, statistics: Statistics, eta: Array, dispersion: Array) -> Array:
-        points, counts, positions = statistics
-        size = 1 / dispersion.astype(float)
+        """Tilt the log probabilities at one mean, which all rows share, to each row's own."""
+        points, counts, positions, log_widths = statistics
+        is_small = points.shape[1] == 1 and counts[-1] < _SMALL_COUNT
+        # A typical mean keeps the terms small enough for single precision.
+        typical = 1.0 if is_small else 1.0 + counts.item(len(counts) // 2)
+        size, mean = 1 / dispersion.astype(float), self.center(eta)
         table = special.gammaln(counts + size) - special.gammaln(size) - special.gammaln(counts + 1)
-        table = (table - counts * np.log1p(size)).astype(eta.dtype).take(positions, axis=1)
-        mean = self.center(eta)
-        tilt = np.log(mean * (1 + dispersion) / (1 + dispersion * mean))
-        if points.shape[1] > 1 or counts.max() >= _SMALL_COUNT:
+        table -= counts * np.log1p(size / typical)
+        if not is_small:
+            table -= table.max(axis=1, keepdims=True)
+        table = table.astype(eta.dtype).take(positions, axis=1) + log_widths
+        if not is_small:
+            tilt = np.log1p(1 / (dispersion * typical)) - np.log1p(1 / (dispersion * mean))
             return from_logs(tilt[:, None] * points + table)
         # All rows share the same small counts, so the log probabilities are one matrix product.
+        tilt = np.log(mean * (1 + dispersion) / (1 + dispersion * mean))
         log_zero = -np.log1p(dispersion * mean) / dispersion
         by_node = np.concatenate(np.broadcast_arrays(points, table, np.ones_like(points)), axis=2)
         logs = by_node @ np.stack([tilt, np.ones_like(tilt), log_zero], axis=1)

@@ -1,10 +1,11 @@
 """Ordered logit and probit: statsmodels' OrderedModel."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import sparse, special, stats
 
 from pymediate.arrays import Array
 from pymediate.errors import ModelError
@@ -12,9 +13,10 @@ from pymediate.models import links
 from pymediate.models.base import Fit, Model, Use
 from pymediate.models.categorical import category_labels, check_none_lost, describe
 from pymediate.models.likelihood.model import LikelihoodModel
-from pymediate.models.likelihood.surface import Scores
-from pymediate.sampling import Sample
+from pymediate.models.likelihood.surface import Scores, Surface
+from pymediate.sampling import Sample, group_sums
 
+_NUDGE = 1e-5
 _DISTRIBUTIONS = {
     type(stats.logistic): links.Logit(),
     type(stats.norm): links.Probit(),
@@ -59,24 +61,86 @@ def _differences(cumulative: Array) -> Array:
 
 @dataclass(frozen=True)
 class _OrderedScores(Scores):
+    """A row's likelihood is the share of the errors between its lower and its upper end."""
+
     distribution: links.Link
     codes: Array
 
     def __call__(self, eta: Array, extras: Array) -> Array:
-        codes, n_gaps, link = self.codes, extras.shape[1], self.distribution
-        has_upper, has_lower, thresholds = codes <= n_gaps, codes > 0, _thresholds(extras)
-        upper = thresholds.take(np.minimum(codes, n_gaps), axis=1) - eta[0]
-        lower = thresholds.take(np.maximum(codes - 1, 0), axis=1) - eta[0]
-        at_upper, at_lower = link.mean(upper), link.mean(lower)
-        share = np.maximum(np.where(has_upper, at_upper, 1) - at_lower * has_lower, 1e-300)
-        by_upper = link.slope(upper, at_upper) * has_upper / share
-        by_lower = link.slope(lower, at_lower) * has_lower / share
-        scores = np.empty((1 + n_gaps, *share.shape))
-        scores[0] = by_lower - by_upper
-        for gap, score in enumerate(scores[1:]):
-            np.subtract(by_upper * (codes > gap), by_lower * (codes > gap + 1), out=score)
-            score *= np.exp(extras[:, gap, None])
-        return scores
+        by_end, _ = self.by_end(self.ends(eta[0], extras))
+        by_gap = np.einsum("edi,eig,dg->gdi", by_end, self.below[:, self.codes], np.exp(extras))
+        return np.concatenate([-by_end.sum(axis=0, keepdims=True), by_gap])
+
+    def ends(self, eta: Array, extras: Array) -> Array:
+        """Return ends[end, draw, row]. An open end is given any value."""
+        thresholds = _thresholds(extras)
+        return np.array([thresholds.take(self.codes + k, 1, mode="clip") - eta for k in (-1, 0)])
+
+    def by_end(self, ends: Array) -> tuple[Array, Array]:
+        """Return the log-likelihood's derivative in each end, and that in the end's probability."""
+        cumulative, signs = self.distribution.mean(ends), self._signs
+        share = signs[0] * cumulative[0] + np.where(signs[1], cumulative[1], 1)
+        by_cumulative = signs / np.maximum(share, 1e-300)
+        return by_cumulative * self.distribution.slope(ends, cumulative), by_cumulative
+
+    def density(self, ends: Array) -> Array:
+        """Return the errors' density."""
+        return self.distribution.slope(ends, self.distribution.mean(ends))
+
+    @cached_property
+    def below(self) -> Array:
+        """Whether each gap lies below each end, as [end, category, gap]."""
+        count = self.codes.max() + 1
+        return np.array([np.tri(count, count - 2, k) for k in (-2, -1)])
+
+    @cached_property
+    def by_category(self) -> sparse.csr_array:
+        """Sums the rows of each category."""
+        return group_sums(self.codes, np.ones(len(self.codes)))
+
+    @cached_property
+    def _signs(self) -> Array:
+        return np.array([-1.0 * (self.codes > 0), self.codes < self.codes.max()])[:, None]
+
+
+@dataclass(frozen=True)
+class _OrderedSurface(Surface):
+    """Rows are summed by category first, so the cost does not grow with the categories."""
+
+    scores: _OrderedScores
+
+    def gradient(self, steps: Array, weights: Array) -> Array:
+        (eta,), extras = self.at(steps)
+        by_end, _ = self.scores.by_end(self.scores.ends(eta, extras))
+        if not np.isfinite(by_end.sum()):
+            by_end[:, weights == 0] = 0
+        by_end *= weights
+        sums = np.array([(self.scores.by_category @ own.T).T for own in by_end])
+        by_gap = (sums @ self.scores.below).sum(axis=0) * np.exp(extras)
+        return np.hstack([-(by_end.sum(axis=0) @ self.rows[0]), by_gap])
+
+    def information(self, step: Array, weights: Array) -> Array:
+        scores, rows, ((eta,), extras) = self.scores, self.rows[0], self.at(step[None])
+        ends, summed = scores.ends(eta, extras), scores.by_category
+        by_end, by_cumulative = scores.by_end(ends)
+        bend = (scores.density(ends + _NUDGE) - scores.density(ends - _NUDGE)) / (2 * _NUDGE)
+        curvature = by_end * by_end.swapaxes(0, 1) - np.eye(2)[..., None] * by_cumulative * bend
+        curvature = np.where(weights > 0, weights * curvature, 0)
+        moves = scores.below * np.exp(extras)
+        mixed = -sum(
+            (summed @ (rows * own[:, None])).T @ move
+            for own, move in zip(curvature.sum(axis=1), moves, strict=True)
+        )
+        gaps = sum(
+            (moves[a].T * (summed @ curvature[a, b])) @ moves[b] for a, b in np.ndindex(2, 2)
+        )
+        # The gaps are on the log scale, which has a curvature of its own.
+        gaps -= np.diag(self.gradient(step[None], weights[None])[0, rows.shape[1] :])
+        return np.block([[(rows.T * curvature.sum(axis=(0, 1))) @ rows, mixed], [mixed.T, gaps]])
+
+
+class _OrderedModel(LikelihoodModel):
+    surface_type = _OrderedSurface
 
 
 class OrderedFit(Fit):
@@ -91,6 +155,14 @@ class OrderedFit(Fit):
                 'is not supported. Use distr="logit" or "probit".'
             )
         self._distribution = distribution
+
+    @property
+    def to_ours(self) -> Array:
+        """The orthogonal map from statsmodels' parameters. The intercept is minus a threshold."""
+        order, count = self.formula.order, len(self.fit.params)
+        to_ours = np.eye(count)[[*order, *range(len(order), count)]]
+        to_ours[len(order)] *= -1
+        return to_ours
 
     def on_rows(self, rows: Array, sample: Sample, use: Use) -> Model:
         all_codes = np.asarray(self.fit.model.endog, dtype=int)
@@ -107,10 +179,8 @@ class OrderedFit(Fit):
                 special.ndtri(np.bincount(codes).cumsum()[:-1] / len(codes)),
             )
         design = self.formula.design.take(rows).with_column("Intercept", np.ones(len(rows)))
-        # The intercept is minus the first threshold.
-        to_ours = np.eye(len(params))[[*order, *range(len(order), len(params))]]
-        to_ours[len(order)] *= -1
-        model = LikelihoodModel(
+        to_ours = self.to_ours
+        model = _OrderedModel(
             design,
             _OrderedScores(self._distribution, codes),
             np.append(params[order], -cuts[0])[None],

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from pymediate.arrays import Array
+from pymediate.engine.joint.scores import score_between
 from pymediate.engine.nodes import Nodes, center_span, find_jumps, place_nodes, widest_dispersion
 from pymediate.engine.path import Path
 from pymediate.engine.predictor import Predictor
@@ -94,8 +94,7 @@ class Stepped:
         # Each tail is summed from its own end, which keeps its digits.
         is_below = np.tri(shares.shape[1], dtype=shares.dtype)[slice(*self.kept or [-1])]
         below, above = is_below @ shares, (1 - is_below) @ shares
-        tail = np.maximum(np.minimum(below, above), 1e-30)
-        return np.copysign(special.ndtri(tail), below - above)
+        return score_between(np.maximum(below, 1e-30), np.maximum(above, 1e-30))
 
     def undefined(self, predictor: Predictor, params: Array, arm: int) -> Array:
         """Return each row's chance of a node at which the outcome has no design."""

@@ -20,7 +20,8 @@ from pymediate.models.correlation import Correlations
 _LADDER = tuple(2**k for k in range(1, 13))
 # Fewer rows than this take more points each.
 _ENOUGH_ROWS = 256
-_CHUNK_VALUES = 2**18
+# Over all the mediators, since a walk keeps some arrays for each.
+_CHUNK_VALUES = 2**19
 _TAIL = 2e-3
 
 
@@ -65,7 +66,7 @@ class Sampled(Integrand):
         draws, n_points = Draws(self, params), self.normals.shape[1]
         width = len(params) * self.n_rows * max(self._sizes) * self.outcome.link.outputs
         totals: list[Array] = [np.zeros((), self.precision)] * len(self.scenarios)
-        for part in chunks(n_points, _CHUNK_VALUES // width):
+        for part in chunks(n_points, _CHUNK_VALUES // (width * len(self.margins))):
             walk = Walk(draws, self.normals[:, part].astype(self.precision))
             totals = [t + walk.total(s) for t, s in zip(totals, self.scenarios, strict=True)]
         return (np.divide(total, n_points) for total in totals)

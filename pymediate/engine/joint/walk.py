@@ -10,10 +10,10 @@ from functools import cache, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import special
 
 from pymediate.arrays import Array
 from pymediate.engine.joint.margins import Stepped
+from pymediate.engine.joint.scores import centered_ndtr
 from pymediate.engine.problem import Scenario
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ class Walk:
         """Return the chance of passing each threshold given the other scores, less a half."""
         if (k, arm) not in self._chances:
             thresholds = self._draws.sharpness[:, k] * self._draws.places[k][arm]
-            self._chances[k, arm] = _centered_ndtr(self._given_others[:, k] - thresholds)
+            self._chances[k, arm] = centered_ndtr(self._given_others[:, k] - thresholds)
         return self._chances[k, arm]
 
     def _plain_total(self, scenario: Scenario) -> Array:
@@ -183,17 +183,6 @@ class Walk:
                 parts, np.zeros_like(draws.bases[0][..., :1]).repeat(size, -3)
             )
         return self._sums[t, members]
-
-
-def _centered_ndtr(x: Array) -> Array:
-    """Return the normal distribution function less a half. Page's (1977) is good to 2e-4."""
-    if x.dtype != np.float32:
-        return special.ndtr(x) - 0.5
-    cubic = np.square(x)
-    cubic *= 0.0356774
-    cubic += 0.7978846
-    cubic *= x
-    return np.multiply(np.tanh(cubic, out=cubic), 0.5, out=cubic)
 
 
 @cache

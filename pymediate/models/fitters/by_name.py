@@ -16,6 +16,7 @@ from pymediate.errors import MediationError, ModelError
 from pymediate.models.fitters.censored import Tobit
 from pymediate.models.fitters.inputs import from_formula, read_weights
 from pymediate.models.fitters.linear import least_squares
+from pymediate.models.fitters.ordered import fit_ordered
 
 FAMILIES = ("gaussian", "binomial", "oprobit", "quantile", "tobit")
 WEIGHTED_FAMILIES = ("gaussian", "binomial", "tobit")
@@ -47,8 +48,7 @@ class Family:
         if self.name == "quantile":
             return from_formula(QuantReg, formula, data, names).fit(q=self.tau)
         if self.name == "oprobit":
-            model = from_formula(OrderedModel, formula, data, names, distr="probit")
-            return model.fit(method="bfgs", maxiter=1000, disp=False)
+            return fit_ordered(from_formula(OrderedModel, formula, data, names, distr="probit"))
         argument = "weights" if self.name == "tobit" else "var_weights"
         others = {} if weights is None else {argument: read_weights(weights, data)}
         if self.name == "binomial":

@@ -27,7 +27,7 @@ _FAMILIES = {
     "quasibinomial": (families.Binomial, "logit"),
     "quasipoisson": (families.Poisson, "log"),
 }
-_LINKS = {
+LINKS = {
     "identity": families.links.Identity,
     "logit": families.links.Logit,
     "probit": families.links.Probit,
@@ -115,7 +115,7 @@ def glm(
     names, is_quasi = callers_names(), False
     if not isinstance(family, families.Family):
         name, link = read_family(family, link)
-        family, is_quasi = _FAMILIES[name][0](_LINKS[link]()), "quasi" in name
+        family, is_quasi = _FAMILIES[name][0](LINKS[link]()), "quasi" in name
     elif link is not None:
         raise ArgumentError("A statsmodels family has its own link. Leave link out.")
     found, vectors = read_call(
@@ -137,7 +137,7 @@ def read_family(family: Any, link: str | None) -> tuple[str, str]:
         family, link = match[1], match[2] or link
     name = choose("family", family, _FAMILIES)
     link = _FAMILIES[name][1] if link is None else link
-    return name, link if link == "1/mu^2" else choose("link", link, _LINKS)
+    return name, link if link == "1/mu^2" else choose("link", link, LINKS)
 
 
 def identified(model: Any) -> Any:

@@ -1,22 +1,22 @@
 """R's `polr`."""
 
 import warnings
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from scipy import stats
-from scipy.linalg import block_diag
 from statsmodels.base.model import Model
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-from pymediate.arrays import triangular_root
 from pymediate.design.writing import callers_names
 from pymediate.errors import DataError, ModelError
 from pymediate.models.categorical import MOST_CATEGORIES
 from pymediate.models.fitters.inputs import choose, from_formula, read_call
 from pymediate.models.fitters.linear import identified
+from pymediate.models.ordered import OrderedFit
 
-_DISTRIBUTIONS = {
+METHODS = {
     "logistic": stats.logistic,
     "logit": stats.logistic,
     "probit": stats.norm,
@@ -46,7 +46,7 @@ def polr(formula: str, data: Any, *, method: str = "logistic") -> Any:
     statsmodels' OrderedModel result. R's `zeta` is
     `fit.model.transform_threshold_params(fit.params)[1:-1]`.
     """
-    distribution, names = _DISTRIBUTIONS[choose("method", method, _DISTRIBUTIONS)], callers_names()
+    distribution, names = METHODS[choose("method", method, METHODS)], callers_names()
     found, vectors = read_call(formula, data, names, {}, response="levels", allowed=["offset"])
     levels = found.formula.response[0].levels or []
     if not 2 <= len(levels) <= MOST_CATEGORIES:
@@ -67,25 +67,17 @@ def polr(formula: str, data: Any, *, method: str = "logistic") -> Any:
             setattr(model.data, name, getattr(built.data, name))
     model.data.ynames = found.formula.response[0].shown
     model.data.xnames[1 - len(levels) :] = map("{}/{}".format, levels, levels[1:])
-    return _fit(model)
+    return fit_ordered(model)
 
 
-def _fit(model: Any) -> Any:
-    """statsmodels takes derivatives by differences, which are accurate on whitened columns."""
-    center, width = model.exog.mean(axis=0), model.exog.shape[1]
-    basis = np.linalg.inv(triangular_root(model.exog - center)) * len(model.exog) ** 0.5
-    whitened = OrderedModel(model.endog, (model.exog - center) @ basis, model.offset, model.distr)
-    change = block_diag(basis, np.eye(model.k_levels - 1))
-    change[width, :width] = center @ basis
+def fit_ordered(model: Any) -> Any:
+    """Return an OrderedModel's result at the maximum, which its own optimizers are slow to find."""
+    adapter = OrderedFit(SimpleNamespace(model=model, params=model.start_params), "The model")
+    best, sample = adapter.alone()
+    root = adapter.to_ours.T @ best.covariance_root("model", sample)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        best = whitened.fit(method="bfgs", gtol=1e-8, maxiter=500, disp=False)
-        fit = model.fit(change @ best.params, "bfgs", maxiter=0, disp=False, skip_hessian=True)
-    if not (np.abs(best.mle_retvals["gopt"]).max() < 1e-6 and np.isfinite(best.bse).all()):
-        raise ModelError(
-            "The ordered model did not converge. Remove any term that predicts the response "
-            "perfectly, or merge sparse levels."
-        )
-    fit._results.normalized_cov_params = change @ best.cov_params() @ change.T
+        fit = model.fit(best.params @ adapter.to_ours, "bfgs", 0, disp=False, skip_hessian=True)
+    fit._results.normalized_cov_params = root @ root.T
     fit.mle_retvals.update(converged=True, warnflag=0)
     return fit

@@ -9,11 +9,9 @@ from statsmodels.regression.quantile_regression import QuantReg
 
 from pymediate.design.writing import callers_names
 from pymediate.errors import ArgumentError
-from pymediate.models.base import Use
 from pymediate.models.fitters.inputs import from_formula, read_call
 from pymediate.models.fitters.linear import identified
 from pymediate.models.quantile.model import QuantileFit
-from pymediate.sampling import Sample
 
 
 def rq(formula: str, data: Any, tau: float = 0.5) -> Any:
@@ -39,7 +37,6 @@ def rq(formula: str, data: Any, tau: float = 0.5) -> Any:
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "Maximum number of iterations|Convergence cycle")
         fit = model.fit(q=float(tau))
-        adapter, ones = QuantileFit(fit._results, "The model"), np.ones(len(found.rows))
-        exact = adapter.on_rows(np.arange(len(ones)), Sample(ones, ones), Use(is_mediator=False))
-    fit._results.params[adapter.formula.order] = exact.params
+    adapter = QuantileFit(fit._results, "The model")
+    fit._results.params[adapter.formula.order] = adapter.alone()[0].params
     return fit

@@ -1,8 +1,10 @@
 """Refit a likelihood on many resamples at once."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from pymediate.arrays import Array
+from pymediate.arrays import Array, chunks
 from pymediate.models.information import LITTLE_INFORMATION, Information, free_direction
 from pymediate.models.likelihood.surface import Surface, is_sound
 
@@ -10,6 +12,8 @@ _MOST_STEPS = 60
 # In standard errors.
 _TOLERANCE = 1e-3
 _NO_INFORMATION = 1e-10
+# In indices times resamples times rows.
+_MOST_VALUES = 2**19
 
 
 class QuasiNewtonRefitter:
@@ -43,7 +47,8 @@ class QuasiNewtonRefitter:
     def __call__(self, counts: Array) -> tuple[Array, Array]:
         """Return the refitted parameters and their rivals; see `Refitter`."""
         weights = counts * self._weights
-        steps = self._climb(weights)
+        at_once = _MOST_VALUES // self._surface.eta.size
+        steps = np.vstack([self._climb(weights[part]) for part in chunks(len(weights), at_once)])
         slack, is_weak = self._slack(weights)
         # BFGS would stop early along a direction that the resample says little about.
         for k in np.flatnonzero(is_weak | np.isnan(steps[:, 0])):
@@ -55,23 +60,35 @@ class QuasiNewtonRefitter:
         height, width = len(weights), self._surface.width
         result, active = np.full((height, width), np.nan), np.arange(height)
         point, gradient = np.zeros((height, width)), weights @ self._start
-        inverse = np.broadcast_to(self._covariance, (height, width, width)).copy()
+        history: list[_Secant] = []
         step = gradient @ self._covariance
         for _ in range(_MOST_STEPS):
             after = self._surface.gradient(point + step, weights)
             sound = is_sound(_dot(step, after), _dot(step, gradient))
-            _update(inverse, step, gradient - after, sound)
+            history.append(_Secant.of(step, gradient - after, sound))
             point[sound] += step[sound]
             gradient[sound] = after[sound]
-            step = np.where(sound[:, None], (inverse @ gradient[..., None])[..., 0], step / 2)
+            step = np.where(sound[:, None], self._direction(history, gradient), step / 2)
             done = sound & (_dot(step, gradient) < _TOLERANCE**2)
             result[active[done]] = (point + step)[done]
             if done.all():
                 break
             if done.any():
-                state: tuple[Array, ...] = (active, weights, point, gradient, inverse, step)
-                active, weights, point, gradient, inverse, step = (a[~done] for a in state)
+                state: tuple[Array, ...] = (active, weights, point, gradient, step)
+                active, weights, point, gradient, step = (a[~done] for a in state)
+                history = [_Secant(*(a[~done] for a in secant)) for secant in history]
         return result
+
+    def _direction(self, history: list["_Secant"], gradient: Array) -> Array:
+        """Apply the updated inverse information by two loops, so no resample holds a matrix."""
+        sizes = []
+        for scaled_step, _, fall in reversed(history):
+            sizes.append(_dot(scaled_step, gradient)[:, None])
+            gradient = gradient - sizes[-1] * fall
+        direction = gradient @ self._covariance
+        for (scaled_step, step, fall), size in zip(history, reversed(sizes), strict=True):
+            direction += size * step - _dot(fall, direction)[:, None] * scaled_step
+        return direction
 
     def _slack(self, weights: Array) -> tuple[Array, Array]:
         """Return a standard error along any undetermined direction, and where one is nearly so."""
@@ -92,13 +109,18 @@ def _dot(first: Array, second: Array) -> Array:
     return np.einsum("dk,dk->d", first, second)
 
 
-def _update(inverse: Array, step: Array, fall: Array, sound: Array) -> None:
-    """The BFGS update of the inverse information, wherever the step met a downward curve."""
-    curvature = _dot(step, fall)
-    usable = sound & (curvature > 0)
-    fall = np.where(usable[:, None], fall, 0)
-    share = np.where(usable, 1 / curvature, 0)[:, None]
-    mapped = (inverse @ fall[..., None])[..., 0]
-    half = share * (0.5 * (1 + share * _dot(fall, mapped)[:, None]) * step - mapped)
-    change = step[:, :, None] * half[:, None, :]
-    inverse += change + change.swapaxes(1, 2)
+class _Secant(NamedTuple):
+    """A step, the gradient's fall over it, and the step over their product.
+
+    They are zero unless the step met a downward curve.
+    """
+
+    scaled_step: Array
+    step: Array
+    fall: Array
+
+    @classmethod
+    def of(cls, step: Array, fall: Array, sound: Array) -> "_Secant":
+        curvature = _dot(step, fall)[:, None]
+        usable = sound[:, None] & (curvature > 0)
+        return cls(*(np.where(usable, part, 0) for part in (step / curvature, step, fall)))

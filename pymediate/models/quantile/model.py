@@ -55,7 +55,7 @@ class _MeanOfLevels(Link):
     shares: Array
 
     def mean(self, eta: Array) -> Array:
-        return np.tensordot(self.shares.astype(eta.dtype), eta, 1)
+        return self.shares.astype(eta.dtype) @ np.moveaxis(eta, 0, -2)
 
 
 class QuantileFit(Fit):
