@@ -1,5 +1,6 @@
 """Tobit and parametric survival regression."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pymediate.arrays import Array
 from pymediate.design.aliasing import independent_columns
 from pymediate.design.formula import read_formula
 from pymediate.design.writing import callers_names
-from pymediate.errors import ArgumentError, DataError, suggestion
+from pymediate.errors import ArgumentError, DataError, look_up
 from pymediate.models.fitters.inputs import choose, from_formula, read_call
 from pymediate.models.likelihood.model import LikelihoodModel
 from pymediate.models.location_scale import (
@@ -83,12 +84,9 @@ class CensoredModel(GenericLikelihoodModel):  # type: ignore[misc]
     def predict(self, params: Array, exog: Any = None, which: str = "mean") -> Array:
         """Return the mean response, or with which="linear" the linear predictor."""
         exog, params = np.asarray(self.exog if exog is None else exog), np.asarray(params)
-        if which not in ("mean", "linear"):
-            raise ArgumentError(
-                f"which={which!r} is not supported. {suggestion(which, ['mean', 'linear'])}"
-            )
         eta, extras = exog @ params[: exog.shape[1]], params[None, exog.shape[1] :]
-        return eta if which == "linear" else self._mean(eta, scale_of(extras)[0])
+        is_mean = look_up("which", which, {"mean": True, "linear": False})
+        return self._mean(eta, scale_of(extras)[0]) if is_mean else eta
 
     def _mean(self, eta: Array, scale: Array) -> Array:
         raise NotImplementedError
@@ -184,8 +182,10 @@ def tobit(
     ['Intercept', 'treat', 'job_seek', 'Log(scale)']
     """
     lower, upper = -np.inf if lower is None else lower, np.inf if upper is None else upper
-    if not lower < upper:
-        raise ArgumentError(f"lower must be below upper; got {lower!r} and {upper!r}.")
+    if not (isinstance(lower, Real) and isinstance(upper, Real) and float(lower) < float(upper)):
+        raise ArgumentError(
+            f"lower must be below upper, each one number; got {lower!r} and {upper!r}."
+        )
     names = callers_names()
     found, vectors = read_call(formula, data, names, {"weights": weights}, is_polynomial=False)
     model = from_formula(Tobit, found.formula, found.frame, names, **vectors)

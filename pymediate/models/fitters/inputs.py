@@ -63,6 +63,8 @@ def _read_vector(argument: str, given: Any, data: Any) -> pd.Series:
         getattr(data, "index", given.index)
     ):
         raise ArgumentError(f"{argument} has another index than the data. Pass a column's name.")
+    if np.ndim(given) > 1:
+        raise ArgumentError(f"{argument} has several columns. Pass one value for each row.")
     values = pd.Series(given.to_list() if hasattr(given, "to_list") else given)
     if len(values) != len(data[next(iter(getattr(data, "columns", data)))]):
         raise ArgumentError(f"{argument} has {len(values)} values. Pass one for each row.")
@@ -116,4 +118,6 @@ def read_weights(weights: Any, data: Any) -> Array:
     values = read_numbers("weights", weights, data)
     if (values < 0).any() or np.isinf(values).any():
         raise DataError("Some weights are negative or infinite. Pass weights from zero up.")
+    if not (values > 0).any():
+        raise DataError("Every weight is zero or missing. Check the column.")
     return values

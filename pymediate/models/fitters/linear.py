@@ -38,6 +38,8 @@ LINKS = {
     "inverse": families.links.InversePower,
     "1/mu^2": families.links.InverseSquared,
 }
+# statsmodels cuts singular values off at 1e-15 of the largest.
+_MOST_CONDITION = 2e14
 _WITH_LINK = re.compile(r"""\s*([\w. ]+?)\s*\(\s*(?:link\s*=\s*)?["']?([^"']*?)["']?\s*\)\s*""")
 
 
@@ -142,7 +144,13 @@ def read_family(family: Any, link: str | None) -> tuple[str, str]:
 
 def identified(model: Any) -> Any:
     """Return the model, unless it has aliased columns, whose coefficients R gives as NA."""
-    independent_columns(read_formula(model, "The model").design)
+    _, root = independent_columns(read_formula(model, "The model").design)
+    if root.size and np.linalg.cond(root) > _MOST_CONDITION:
+        raise DataError(
+            "The model's columns differ so much in size that statsmodels would take some for "
+            "collinear, and give wrong coefficients. Center and rescale the largest and the "
+            "smallest, as with scale(x) or poly(x, 3)."
+        )
     return model
 
 
@@ -171,7 +179,7 @@ def _fit_glm(
         )
     # As in R, a row of no weight adds no degree of freedom.
     model.df_resid -= np.count_nonzero(model.var_weights == 0)
-    fit = identified(model).fit(tol=1e-12, rtol=1e-13)
+    fit = identified(model).fit(tol=1e-12 * np.mean(model.var_weights), rtol=1e-13)
     if is_quasi:
         # statsmodels' own scale="X2" leaves out the numbers of trials.
         fit._results.scale = fit.pearson_chi2 / fit.df_resid

@@ -60,7 +60,7 @@ def polr(formula: str, data: Any, *, method: str = "logistic") -> Any:
     built = from_formula(_Columns, found.formula, found.frame, names, drop_cols=["Intercept"])
     codes = built.data.orig_endog @ np.arange(len(levels))
     offset = vectors["offset"][found.rows] if vectors else None
-    model = OrderedModel(codes, built.data.orig_exog, offset, distribution)
+    model = OrderedModel(codes, built.data.orig_exog, offset, distribution, hasconst=False)
     model.formula, model.labels = found.formula, np.array(levels, dtype=object)
     for name in ("frame", "formula", "orig_endog", "missing_row_idx", "model_spec", "design_info"):
         if hasattr(built.data, name):

@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 from statsmodels.regression.quantile_regression import QuantReg
 
+from pymediate.arrays import triangular_root
 from pymediate.design.writing import callers_names
 from pymediate.errors import ArgumentError
 from pymediate.models.fitters.inputs import from_formula, read_call
 from pymediate.models.fitters.linear import identified
 from pymediate.models.quantile.model import QuantileFit
+
+# QuantReg gives only a start, and the density for its standard errors. Both settle by then.
+_STEPS = 50
 
 
 def rq(formula: str, data: Any, tau: float = 0.5) -> Any:
@@ -35,8 +39,23 @@ def rq(formula: str, data: Any, tau: float = 0.5) -> Any:
     found, _ = read_call(formula, data, names, {})
     model = identified(from_formula(QuantReg, found.formula, found.frame, names))
     with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.filterwarnings("ignore", "Maximum number of iterations|Convergence cycle")
-        fit = model.fit(q=float(tau))
+        warnings.filterwarnings("ignore", "Maximum number of iterations")
+        fit = _approach(model, float(tau))
     adapter = QuantileFit(fit._results, "The model")
     fit._results.params[adapter.formula.order] = adapter.alone()[0].params
+    return fit
+
+
+def _approach(model: Any, level: float) -> Any:
+    """Run QuantReg in standard units, as it loses its standard errors in any far from those."""
+    sizes = np.linalg.norm(model.exog, axis=0) + 1e-300
+    basis = np.linalg.pinv(triangular_root(model.exog / sizes), 1e-12) / sizes[:, None]
+    unit = np.std(model.endog) or 1.0
+    standard = QuantReg(model.endog / unit, model.exog @ basis, hasconst=False)
+    found, change = standard.fit(level, max_iter=_STEPS), basis * unit
+    fit = model.fit(level, max_iter=1)
+    own = fit._results
+    own.params, own.iterations = change @ found.params, found.iterations
+    own.normalized_cov_params = change @ found.normalized_cov_params @ change.T
+    own.sparsity, own.bandwidth = found.sparsity * unit, found.bandwidth * unit
     return fit

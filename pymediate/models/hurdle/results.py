@@ -11,7 +11,7 @@ from scipy import special, stats
 from statsmodels.base.model import Results
 
 from pymediate.arrays import Array
-from pymediate.errors import ArgumentError, suggestion
+from pymediate.errors import look_up
 from pymediate.models.base import Use
 from pymediate.models.hurdle.fit import TwoPart, TwoPartFit
 from pymediate.models.hurdle.model import TwoPartModel
@@ -23,7 +23,7 @@ from pymediate.summary import Summarized, Summary, summarize
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_PREDICTIONS = ("mean", "prob", "amount")
+_PREDICTIONS = dict.fromkeys(["mean", "prob", "amount"])
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,10 +66,7 @@ class TwoPartResults(Summarized):
 
         `which="prob"` gives the chance of being off the limit, and "amount" the mean if so.
         """
-        if which not in _PREDICTIONS:
-            raise ArgumentError(
-                f"which={which!r} is not supported. {suggestion(which, _PREDICTIONS)}"
-            )
+        look_up("which", which, _PREDICTIONS)
         parts = [(self.model, self.amount), (self.model.zero, self.zero)]
         amount, zero = (Results(own, np.asarray(part.params)).predict(data) for own, part in parts)
         eta = np.array([amount, zero], dtype=float)[:, None]
