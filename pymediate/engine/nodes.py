@@ -15,6 +15,8 @@ from pymediate.models.laws import Law, Statistics
 _PANEL_POINTS, _PANEL_WEIGHTS = special.roots_legendre(4)
 _SCAN_POINTS = 512
 _MOST_JUMPS = 100
+# In standard deviations: how far from zero the center of a bell-shaped count lies.
+_CLEAR = 3.0
 
 
 @dataclass(frozen=True)
@@ -85,11 +87,10 @@ def place_nodes(
     low, _ = law.window(centers[0], dispersion, reach)
     _, high = law.window(centers[1], dispersion, reach)
     # Each row's even grid starts at another phase, so that errors at a kink cancel over rows.
-    phase, count = spread_evenly(len(low)), count * denser
+    phase, most, count = spread_evenly(len(low)), count * max(denser, 16), count * denser
     if law.support == "counts":
-        # Skipping counts is only accurate for a bell that stays clear of zero.
-        widest = int((high - low).max()) + 1
-        count = widest if widest <= count * (16 if low.min() == 0 else 1) else count
+        is_at_zero = law.window(centers[0], dispersion, min(reach, _CLEAR))[0] == 0
+        count = _count_nodes((high - low).astype(int) + 1, is_at_zero, count, most)
         stride = np.ceil((high - low + 1) / count)
         points = low + np.floor(phase * stride) + np.arange(count)[:, None] * stride
         return points, np.ones_like(points)
@@ -106,6 +107,14 @@ def place_nodes(
         points = low + (high - low) * (np.arange(count)[:, None] + phase) / count
         widths = np.ones_like(points)
     return (np.exp(points), widths * np.exp(points)) if is_logged else (points, widths)
+
+
+def _count_nodes(widths: Array, is_at_zero: Array, count: int, most: int) -> int:
+    """Return `count`, or about `most` to skip no count in a row whose bell is not clear of zero."""
+    widest, needed = int(widths.max()), int(widths.max(where=is_at_zero, initial=0))
+    if not 0 < needed <= most:
+        return min(widest, count)
+    return widest if widest <= max(most // 4, 1.5 * needed) else max(needed, count)
 
 
 def find_jumps(path: Path) -> Array:

@@ -12,6 +12,9 @@ from pymediate.engine.path import Path
 from pymediate.engine.predictor import Predictor
 from pymediate.models.laws import Atom, Law
 
+# A threshold among skipped counts makes an error that only this many rows would cancel.
+_STEP_ROWS = 8192
+
 
 @dataclass(frozen=True)
 class Straight:
@@ -61,7 +64,10 @@ class Stepped:
         ends = np.array([spans[:, 1].min(axis=0), spans[:, 2].max(axis=0)])
         widest = widest_dispersion(law, predictor, draws)
         jumps = np.unique(np.hstack([find_jumps(own) for own in paths]))
-        points, widths = place_nodes(law, ends, widest, count, jumps)
+        denser = 1
+        if law.support == "counts" and any(own.outcome.design.steps_in(own.name) for own in paths):
+            denser = max(_STEP_ROWS // len(rows), 4)
+        points, widths = place_nodes(law, ends, widest, count, jumps, denser)
         found = [Nodes.at(own, rows, spans[:, 0].mean(axis=0), points, widths) for own in paths]
         nodes = Nodes(found[0].statistics, [], np.all([own.is_defined for own in found], axis=0))
         return cls(law, points[:, :1] if (points == points[:, :1]).all() else points, nodes)
@@ -92,8 +98,9 @@ class Stepped:
         """Return thresholds[draw, threshold, row]."""
         shares = self.shares(predictor, params, arm)
         # Each tail is summed from its own end, which keeps its digits.
-        is_below = np.tri(shares.shape[1], dtype=shares.dtype)[slice(*self.kept or [-1])]
-        below, above = is_below @ shares, (1 - is_below) @ shares
+        kept = slice(*self.kept or [None])
+        below = _running(shares[:, :-1])[:, kept]
+        above = _running(shares[:, :0:-1])[:, ::-1][:, kept]
         return score_between(np.maximum(below, 1e-30), np.maximum(above, 1e-30))
 
     def undefined(self, predictor: Predictor, params: Array, arm: int) -> Array:
@@ -120,3 +127,11 @@ class Stepped:
         if isinstance(law, Atom):
             law, eta = law.rest, eta[0]
         return law.weights(nodes.statistics, eta, law.dispersion(predictor.extras(params)))
+
+
+def _running(shares: Array) -> Array:
+    """Return cumulative sums over the nodes. `np.cumsum` is slow along a middle axis."""
+    sums = shares.copy()
+    for node in range(1, sums.shape[1]):
+        sums[:, node] += sums[:, node - 1]
+    return sums

@@ -32,6 +32,7 @@ _GLM_FAMILIES = {
     sm_families.InverseGaussian: families.InverseGaussian(),
 }
 MODEL_CLASSES = (*_FIXED, GLM)
+_ROUNDING = 1e-6
 
 
 class GlmFit(Fit):
@@ -75,7 +76,9 @@ class GlmFit(Fit):
         )
         # Last, because the model's own checks name a cause where there is one.
         retvals = getattr(fit, "mle_retvals", None) or {}
-        if not retvals.get("converged", getattr(fit, "converged", True)):
+        # With large counts, rounding keeps IRLS from passing its own test even at the maximum.
+        is_converged = getattr(fit, "converged", True) or model.shortfall < _ROUNDING
+        if not retvals.get("converged", is_converged):
             raise not_converged(self.role)
         model.units = self._units()
         return model

@@ -35,6 +35,11 @@ class GeneralizedLinearModel(Model):
         Whether `coefficients` come from more rows than these.
     penalty
         The matrix P, if the fit minimized the deviance plus b'Pb. It counts as information.
+
+    Attributes
+    ----------
+    shortfall
+        How far the coefficients lie from the maximum, in standard errors.
     """
 
     def __init__(
@@ -169,7 +174,8 @@ class GeneralizedLinearModel(Model):
         """
         gradient = (self._sample.repeats * self._prior * self._score) @ self.design.matrix
         step = gradient @ self._basis - (0 if self._penalty is None else self._penalty.slope)
-        if not step @ step <= _CONVERGED**2 * self._error_variance:
+        self.shortfall = float(np.sqrt(step @ step / self._error_variance))
+        if not self.shortfall <= _CONVERGED:
             raise self._failure()
         certain = self._perfectly_predicted()
         if certain.any():

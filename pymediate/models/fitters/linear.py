@@ -76,7 +76,7 @@ def least_squares(
     if "offset" in vectors:
         return _fit_glm(found, names, vectors, families.Gaussian(), is_quasi=False)
     kind = WLS if vectors else OLS
-    model = identified(from_formula(kind, found.formula, found.frame, names, **vectors))
+    model = _solvable(from_formula(kind, found.formula, found.frame, names, **vectors))
     model.df_resid -= np.count_nonzero(model.weights == 0)
     return model.fit()
 
@@ -144,6 +144,12 @@ def read_family(family: Any, link: str | None) -> tuple[str, str]:
 
 def identified(model: Any) -> Any:
     """Return the model, unless it has aliased columns, whose coefficients R gives as NA."""
+    independent_columns(read_formula(model, "The model").design)
+    return model
+
+
+def _solvable(model: Any) -> Any:
+    """Return the model, if it is identified and statsmodels' least squares can see that."""
     _, root = independent_columns(read_formula(model, "The model").design)
     if root.size and np.linalg.cond(root) > _MOST_CONDITION:
         raise DataError(
@@ -179,7 +185,11 @@ def _fit_glm(
         )
     # As in R, a row of no weight adds no degree of freedom.
     model.df_resid -= np.count_nonzero(model.var_weights == 0)
-    fit = identified(model).fit(tol=1e-12 * np.mean(model.var_weights), rtol=1e-13)
+    # The deviance of large counts is a small difference of large terms, and never settles further.
+    total = np.sum(model.var_weights * model.n_trials * model.endog) * (
+        low == 0 and not is_positive
+    )
+    fit = _solvable(model).fit(tol=1e-12 * np.mean(model.var_weights) + 1e-15 * total, rtol=1e-13)
     if is_quasi:
         # statsmodels' own scale="X2" leaves out the numbers of trials.
         fit._results.scale = fit.pearson_chi2 / fit.df_resid

@@ -67,10 +67,11 @@ class TwoPartResults(Summarized):
         `which="prob"` gives the chance of being off the limit, and "amount" the mean if so.
         """
         look_up("which", which, _PREDICTIONS)
-        parts = [(self.model, self.amount), (self.model.zero, self.zero)]
-        amount, zero = (Results(own, np.asarray(part.params)).predict(data) for own, part in parts)
+        params, width = self.params.to_numpy(), len(self.model.zero.exog_names)
+        zero = Results(self.model.zero, params[:width]).predict(data)
+        amount = Results(self.model, params[width:-1]).predict(data)
         eta = np.array([amount, zero], dtype=float)[:, None]
-        link = self.model.link.bind(self.params.to_numpy()[None, -1:])
+        link = self.model.link.bind(params[None, -1:])
         if which == "amount":
             values = link.limit.value + link.limit.sign * link.amount(eta[0])
         else:
