@@ -46,7 +46,7 @@ def test_a_table_of_a_large_skewed_count():
         assert abs(own[1] - own[0] - (high - low)) < 0.01 * error
 
 
-@pytest.mark.parametrize("mean", [60])
+@pytest.mark.parametrize("mean", [60, 2000])
 @pytest.mark.parametrize("others", ["", " + k"])
 def test_a_threshold_in_a_count_when_all_rows_are_alike(mean, others):
     rows = counts(mean, slope=0)

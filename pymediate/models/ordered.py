@@ -127,10 +127,8 @@ class _OrderedSurface(Surface):
         curvature = by_end * by_end.swapaxes(0, 1) - np.eye(2)[..., None] * by_cumulative * bend
         curvature = np.where(weights > 0, weights * curvature, 0)
         moves = scores.below * np.exp(extras)
-        mixed = -sum(
-            (summed @ (rows * own[:, None])).T @ move
-            for own, move in zip(curvature.sum(axis=1), moves, strict=True)
-        )
+        by_row = curvature.sum(axis=1)[..., None]
+        mixed = -np.sum([(summed @ (rows * by_row[a])).T @ moves[a] for a in (0, 1)], axis=0)
         gaps = sum(
             (moves[a].T * (summed @ curvature[a, b])) @ moves[b] for a, b in np.ndindex(2, 2)
         )
