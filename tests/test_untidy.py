@@ -84,12 +84,26 @@ def test_a_formula_past_the_limits_is_refused(terms, words):
         lm(f"y ~ {terms}", DATA.assign(name=[f"p{k}" for k in range(200)]))
 
 
+def test_a_frame_without_rows_is_refused():
+    with pytest.raises(DataError, match="no rows"):
+        lm("y ~ t", DATA[:0])
+
+
 def test_a_table_shows_small_effects_and_differing_levels():
     small = analyse(DATA.assign(y=DATA["y"] / 1e5))
     frame = table({"a": small, "b": analyse(DATA, conf_level=0.9)}, "frame")
     assert list(frame) == ["a [95% CI]", "b [90% CI]"]
     assert float(frame.iloc[0, 0].split()[0]) == pytest.approx(small.d0, rel=0.05)
     assert table(small, "frame", digits=2).iloc[0, 0] == "0.00 [0.00, 0.00]"
+
+
+def test_a_table_keeps_the_arms_of_effects_that_have_no_average():
+    jobs = pymediate.datasets.load("jobs")
+    formulas = "comply ~ treat", "job_seek ~ comply + treat", "depress2 ~ job_seek + comply + treat"
+    result = pymediate.ivmediate(*(lm(f, jobs) for f in formulas), enc="treat", ci=False)
+    cells = table(result, "frame").iloc[:, 0]
+    assert len(cells) == 5
+    assert cells["ACME (treated)"] == f"{result.dc1:.3f}"
 
 
 def test_a_table_displays_as_one():

@@ -35,7 +35,7 @@ def table(
     digits
         The number of decimals. By default 3, or more where an interval is under 0.01 wide.
     by_arm
-        Whether to give each arm's effects, beside their average.
+        Whether to give each arm's effects, beside their average. Those with none are always given.
 
     Returns
     -------
@@ -68,7 +68,9 @@ def table(
     if kind == "latex":
         # A bracket at the start of a row would be read as an argument of the line break before it.
         style = frame.style.format_index("{{{}}}", escape="latex", axis=0)
-        style = style.format_index(escape="latex", axis=1).format(lambda c: c.replace("-", "$-$"))
+        style = style.format_index(escape="latex", axis=1).format(
+            lambda c: str(c).replace("-", "$-$")
+        )
         latex = _spell_out(style.to_latex(hrules=True))
         return Summary.of(latex, f"<pre>{escape(latex)}</pre>")
     frame = frame.rename(index=_as_markdown, columns=_as_markdown)
@@ -96,14 +98,15 @@ def _headed(results: Any) -> dict[str, Any]:
 
 def _level(result: Any) -> str:
     """Of several confidence levels, `tidy()` gives the first."""
-    level = np.ravel(getattr(result, "conf_level", None))[0]
+    level = np.ravel(getattr(result, "conf_level", 0))[0]
     return f" [{100 * level:g}% CI]" if level else ""
 
 
 def _cells(result: Any, digits: int | None, by_arm: bool) -> "pd.Series[str]":
     rows = result.tidy()
-    if "arm" in rows and not by_arm and (rows["arm"] == "average").any():
-        rows = rows[rows["arm"] == "average"]
+    if {"effect", "arm"} <= set(rows) and not by_arm:
+        is_average = rows["arm"] == "average"
+        rows = rows[is_average | ~is_average.groupby(rows["effect"]).transform("any")]
     # The joint effects share their rows with those of a single mediator.
     rows = rows.assign(**{c: rows[c].mask(rows[c] == JOINT) for c in _PATHS if c in rows})
     if not set(_LIMITS) <= set(rows) or len(set(names := row_names(rows))) < len(rows):

@@ -15,7 +15,7 @@ from patsy import builtins as patsy_builtins
 
 from pymediate.design.dialect.functions import FUNCTIONS, PREFIX
 from pymediate.design.dialect.syntax import NotR, Parser, Token, call
-from pymediate.errors import ModelError, listing, suggestion
+from pymediate.errors import ModelError, suggestion
 
 _CONSTANTS = {
     "TRUE": True,
@@ -132,9 +132,10 @@ class Scope:
         if iskeyword(name) or name.startswith("."):
             raise NotR
         if (tree := self._python(name)) is None:
+            known = [function.replace("_", ".") for function in FUNCTIONS]
             raise ModelError(
                 f"The formula calls {name}(), which is not known. Store that term as a column, "
-                f"or use one of R's {listing(sorted(FUNCTIONS, key=len, reverse=True))}."
+                f"or use one of R's functions. {suggestion(name, known)}"
             )
         return tree
 

@@ -87,6 +87,8 @@ def translate(
         Whether ordered factors get R's polynomial contrasts.
     """
     frame = _as_pandas(data)
+    if not len(frame):
+        raise DataError("The data has no rows. Check any filter that was applied to it.")
     parts = parse(formula, Scope(dict.fromkeys(frame.columns), names))
     _check_allowed(parts, allowed)
     counts = parts.response.arguments_of("cbind") if response == "event" else []
