@@ -1,6 +1,7 @@
 """Tests of effects, batches and pooling. T1 to T8 are R's faults and agreements."""
 
 import pickle
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -385,3 +386,25 @@ def test_refusals_of_pool():
     for given_ in ([], result):
         with pytest.raises(ArgumentError, match="needs a list"):
             pool(given_)
+
+
+def test_after_bca_the_tests_have_bca_intervals():
+    data = D.iloc[:60]
+    result = run(ols("m ~ t * x", data), ols("y ~ t * m", data), boot=True, boot_ci_type="bca")
+
+    def statistics(rows):
+        t, x, m, y = data[["t", "x", "m", "y"]].to_numpy(float)[rows].T
+        a = np.linalg.lstsq(np.column_stack([t**0, t, x, t * x]), m, rcond=None)[0]
+        b = np.linalg.lstsq(np.column_stack([t**0, t, m, t * m]), y, rcond=None)[0]
+        return b[3] * (a[1] + a[3] * x.mean()), -a[3] * (b[2] + b[3])
+
+    tests = test_tmint(result), test_modmed(result, {"x": 0}, {"x": 1})
+    for k, found in enumerate(tests):
+        earlier = SimpleNamespace(bootstrap_distribution=found.draws.iloc[:, 0].to_numpy())
+        expected = stats.bootstrap(
+            [np.arange(60)],
+            lambda rows, k=k: statistics(rows)[k],
+            n_resamples=0,
+            bootstrap_result=earlier,
+        )
+        np.testing.assert_allclose(found[0].conf_int, expected.confidence_interval, atol=1e-6)

@@ -143,12 +143,10 @@ def test_the_average_can_be_over_rows_or_compliers():
     data["t"] = data["z"] * (rng.uniform(size=len(data)) < np.where(data["g"], 0.9, 0.3))
     data["y"] = data["t"] * data["g"] + 0.2 * rng.normal(size=len(data))
     models = fits(data, t="t ~ z * g", y="y ~ m + t * g + z")
-    by_rows = ivmediate(*models, ci=False, enc="z")
+    by_rows = ivmediate(*models, ci=False, enc="z", average="rows")
     assert_allclose(by_rows.tauc, 0.5, atol=0.02)
-    assert 'average="compliers"' in by_rows.notes[0]
     drawn, resampled = (
-        ivmediate(*models, sims=200, boot=boot, enc="z", average="compliers", rng=1)
-        for boot in (False, True)
+        ivmediate(*models, sims=200, boot=boot, enc="z", rng=1) for boot in (False, True)
     )
     assert_near_truth(drawn, [0, 0, 0.75, 0.75, 0.75])
     assert_allclose(drawn.tauc_sims.std(), resampled.tauc_sims.std(), rtol=0.25)

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from inspect import signature
 from itertools import product
 from numbers import Real
@@ -17,7 +16,7 @@ from pymediate.analyses.batch_members import Analysis, Recipe, Table, run_all
 from pymediate.analyses.mediate import mediate
 from pymediate.analyses.options import naming
 from pymediate.design.writing import callers_names
-from pymediate.errors import ArgumentError, listing, suggestion
+from pymediate.errors import ArgumentError, listing
 from pymediate.models.fitters.by_name import FAMILIES, WEIGHTED_FAMILIES, Family
 from pymediate.results.batch import Batch
 
@@ -90,13 +89,9 @@ def mediations(
     names = callers_names()
     family_m, family_y = _read_families(families, (tau_m, tau_y), (lowery, uppery), weights)
     joiner = "*" if options.flag("interaction", interaction) else "+"
-    allowed = set(signature(mediate).parameters) - _SET_HERE
-    for name in others.keys() - allowed:
-        raise ArgumentError(
-            f"mediations has no argument {name!r}. {suggestion(name, sorted(allowed))}"
-        )
+    options.check_known("mediations", others, signature(mediate).parameters.keys() - _SET_HERE)
     sims, generator = options.read_sims(sims), options.read_rng(rng)
-    runner = replace(options.read_runner(n_jobs, progress), unit="analyses")
+    runner = options.read_runner(n_jobs, progress, "analyses")
     settings = {"dropobs": True, "conf_level": conf_level, "sims": sims, "boot": boot} | others
     pairs = _pair_up(_read_datasets(datasets), _read_names("treatment", treatment))
     roles = _read_names("outcome", outcome), _read_names("mediators", mediators)

@@ -4,21 +4,21 @@
 # ruff: noqa: PT028
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from pymediate.analyses import options
 from pymediate.analyses.follow_up import Rerun, read_result
 from pymediate.analyses.setup import Setup
 from pymediate.arrays import Array
+from pymediate.design.writing import quoted
 from pymediate.engine.effects import Label
 from pymediate.errors import ArgumentError, listing
 from pymediate.inference import intervals
 from pymediate.inference.blocks import numerical_work
+from pymediate.inference.normal import describe_normal
 from pymediate.results.comparisons import Comparison
 from pymediate.results.estimates import NUMBERS, Estimates, label_rows
 from pymediate.results.mediation import MediationResult
@@ -28,8 +28,8 @@ from pymediate.results.pooled import PooledResult
 _SINGLE, _DOUBLE = 1e-2, 1e-8
 _MODERATED = ("acme", "ade", "total")
 
-# Estimates[output, effect], and their draws.
-Effect = tuple[Array, Array]
+# Estimates[output, effect], their draws and, for BCa intervals, their values in the jackknife.
+Effect = Sequence[Array]
 
 
 def test_tmint(x: MediationResult, conf_level: float | None = None) -> Comparison:
@@ -61,7 +61,8 @@ def test_tmint(x: MediationResult, conf_level: float | None = None) -> Compariso
     if not x.interaction:
         raise ArgumentError(
             "test_tmint needs a treatment-mediator interaction, and the outcome model has none. "
-            f"Add {x.treat}:{x.mediators[0]} to its formula, and call mediate again."
+            f"Add {quoted(x.treat)}:{quoted(x.mediators[0])} to its formula, and call mediate "
+            "again."
         )
     estimates = x._estimates
     labels = estimates.effects.labels
@@ -69,7 +70,7 @@ def test_tmint(x: MediationResult, conf_level: float | None = None) -> Compariso
         [k for k, label in enumerate(labels) if label.name == name] for name in ("d1", "d0")
     )
     first, second = (_pick(estimates, at) for at in (treated, control))
-    table, draws = _compare(x, first, second, treated, level)
+    table, draws = _compare(x, estimates, first, second, treated, level)
     names = [x._rows.name(labels[k]).replace(" (treated)", "") for k in treated]
     return Comparison(
         table.assign(arm="treated vs control"),
@@ -78,7 +79,7 @@ def test_tmint(x: MediationResult, conf_level: float | None = None) -> Compariso
         method="Test of Treatment-Mediator Interaction",
         null_value=x._null,
         conf_level=level,
-        notes=_notes(x, x._notes, x.sims, x.n_failed),
+        notes=_notes(x._notes, x.sims, x.n_failed),
         _compared=f"ACME (treated) {_operator(x)} ACME (control)",
         _facts=x._facts(),
     )
@@ -131,7 +132,6 @@ def test_modmed(
         n_jobs=n_jobs,
         progress=progress,
     )
-    rerun = replace(rerun, inference=replace(rerun.inference, interval="perc"))
     sims, level, effects = rerun.inference.sims, rerun.inference.level, x._estimates.effects
     with numerical_work():
         one = _holding(rerun.setup, "covariates_1", covariates_1)
@@ -142,9 +142,10 @@ def test_modmed(
             )
         means = rerun.means([one.problem, two.problem])
         kept = [k for k, label in enumerate(effects.labels) if label.effect in _MODERATED]
-        estimate, draws = _pick(rerun.estimates(means, effects), kept)
-        first, second = zip(np.split(estimate, 2), np.split(draws, 2, axis=1), strict=True)
-        table, draws = _compare(x, first, second, kept, level)
+        estimates = rerun.estimates(means, effects)
+        halves = (np.split(values, 2, axis=-2) for values in _pick(estimates, kept))
+        first, second = zip(*halves, strict=True)
+        table, draws = _compare(x, estimates, first, second, kept, level)
     notes = [*one.arms.notes, *two.arms.notes]
     notes += [note for note in x._notes if note not in rerun.setup.arms.notes]
     if freed := [n for n in x.covariates if any(n not in s.arms.covariates for s in (one, two))]:
@@ -157,7 +158,7 @@ def test_modmed(
         method="Test of Moderated Mediation",
         null_value=x._null,
         conf_level=level,
-        notes=_notes(x, notes, sims, means.n_failed),
+        notes=_notes(notes, sims, means.n_failed),
         _compared=f"Effects at {_setting(one)} {_operator(x)} those at {_setting(two)}",
         _facts=facts | ({"Simulations": f"{sims}"} if "Simulations" in facts else {}),
     )
@@ -173,15 +174,23 @@ def _holding(setup: Setup, argument: str, covariates: Any) -> Setup:
 
 
 def _pick(estimates: Estimates[Any], positions: list[int]) -> Effect:
-    return estimates.estimate[:, positions], estimates.draws[..., positions]
+    parts = [estimates.estimate, estimates.draws]
+    if estimates.means is not None and estimates.means.jackknife is not None:
+        parts.append(estimates.effects(estimates.means.jackknife))
+    return [values[..., positions] for values in parts]
 
 
 def _compare(
-    x: MediationResult, first: Effect, second: Effect, positions: list[int], level: float
+    x: MediationResult,
+    source: Estimates[Any],
+    first: Effect,
+    second: Effect,
+    positions: list[int],
+    level: float,
 ) -> tuple[pd.DataFrame, Array]:
     """Return the table and draws[draw, row] that compare the effects at `positions`."""
     compare = np.subtract if x.scale == "difference" else np.divide
-    estimate, draws = compare(first[0], second[0]), compare(first[1], second[1])
+    estimate, draws, *jackknife = map(compare, first, second)
     # Effects that the models make equal differ by rounding, whose sign must not give a p-value.
     # Unlike a small real difference, it often cancels altogether.
     gaps, spread = np.abs(draws - x._null), intervals.robust_spread(compare(first[1], first[0]))
@@ -193,6 +202,9 @@ def _compare(
     is_normal = x.method == "delta" and not isinstance(x, PooledResult)
     describe = _describe_normal if is_normal else intervals.describe
     numbers = describe(draws, estimate.ravel(), x._null, level)
+    if source.means is not None and (weights := source.means.jackknife_weights) is not None:
+        skew = intervals.jackknife_acceleration(jackknife[0].reshape(len(weights), -1), weights)
+        numbers[2:4] = intervals.bca_interval(draws, estimate.ravel(), skew, level)
     rows = label_rows(x._estimates.effects, x.categories)
     at = np.arange(len(rows)).reshape(len(estimate), -1)[:, positions].ravel()
     table = rows.iloc[at].reset_index(drop=True)
@@ -202,11 +214,9 @@ def _compare(
 def _describe_normal(draws: Array, estimate: Array, null: float, level: float) -> Array:
     """The delta method's draws have exactly its covariance, on the log scale for ratios."""
     draws, center = (np.log(values) if null else values for values in (draws, estimate))
-    error = draws.std(axis=0, ddof=1)
-    limits = center + np.outer([-1, 1], special.ndtri((1 + level) / 2) * error)
-    score = np.divide(np.abs(center), error, out=np.zeros_like(error), where=center != 0)
-    error, limits = (error * estimate, np.exp(limits)) if null else (error, limits)
-    return np.array([estimate, error, *limits, 2 * special.ndtr(-score)])
+    _, error, *limits, p_value = describe_normal(center, draws.std(axis=0, ddof=1), level)
+    error, ends = (error * estimate, np.exp(limits)) if null else (error, limits)
+    return np.array([estimate, error, *ends, p_value])
 
 
 def _as_in_r(x: MediationResult, labels: list[Label]) -> list[tuple[int, str]]:
@@ -228,10 +238,9 @@ def _by_category(
     )
 
 
-def _notes(x: MediationResult, notes: Sequence[str], sims: int, n_failed: int) -> tuple[str, ...]:
+def _notes(notes: Sequence[str], sims: int, n_failed: int) -> tuple[str, ...]:
     failed = [f"{n_failed} of {sims} resamples failed and were left out."] * bool(n_failed)
-    plain = ["These are percentile intervals, not BCa."] * (x.boot_ci_type == "bca")
-    return tuple(dict.fromkeys([*notes, *failed, *plain]))
+    return tuple(dict.fromkeys([*notes, *failed]))
 
 
 def _operator(x: MediationResult) -> str:

@@ -1,5 +1,6 @@
 """The effects over a grid of a moderator's values, or of the treatment's."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,15 @@ from pandas.api.types import is_list_like
 
 from pymediate.analyses.arms import Variable
 from pymediate.analyses.follow_up import Rerun, each_imputation
+from pymediate.analyses.options import MOST_NUMBERS
+from pymediate.analyses.setup import Setup
 from pymediate.analyses.variables import find_name
 from pymediate.errors import ArgumentError
 from pymediate.results.effect_table import EffectCurve
 from pymediate.results.estimates import label_rows
 from pymediate.results.mediation import MediationResult
 
-MOST_VALUES, _DEFAULT_VALUES = 200, 11
+MOST_VALUES, MOST_MEANS, _DEFAULT_VALUES = 200, 10_000, 11
 
 
 @each_imputation
@@ -44,6 +47,7 @@ def effect_curve(
         find_name("variable", variable, names, "the treatment or a covariate"), designs
     )
     values = list(dict.fromkeys(column.read_value("values", v) for v in _grid(column, values)))
+    _check_size(result, setup, len(values))
     if column.name == setup.treat:
         setups = [setup.treating(value) for value in values]
         facts = {"Contrast": f"{column.name} = each value vs {result.control_value}"}
@@ -65,13 +69,32 @@ def effect_curve(
     )
 
 
+def _check_size(result: MediationResult, setup: Setup, count: int) -> None:
+    """Draws keep each value's means by row. The other methods keep its designs as well."""
+    problem = setup.problem
+    means = len(result.categories or [None]) * len(problem.scenarios)
+    columns = sum(model.design.matrix.shape[1] for model in problem.models)
+    by_row = means + columns * (result.method != "quasi-bayes")
+    most = min(MOST_MEANS // means, MOST_NUMBERS // (by_row * len(problem.outcome.design.matrix)))
+    if count > max(most, 1):
+        raise ArgumentError(
+            f"For a result of this size the limit is {max(most, 1)} values at once; got {count}. "
+            "Split them between several calls."
+        )
+
+
 def _grid(column: Variable, values: Any) -> list[Any]:
     if values is None:
         if column.is_categorical or len(pd.unique(column.column)) <= _DEFAULT_VALUES:
             values = column.levels()
+            if len(values) > MOST_VALUES:
+                raise ArgumentError(
+                    f"{column.name!r} has {len(values)} levels. Pass up to {MOST_VALUES} as values."
+                )
         else:
             low, high = np.quantile(np.asarray(column.column, dtype=float), [0.05, 0.95])
             values = np.linspace(low, high, _DEFAULT_VALUES)
-    if not is_list_like(values) or not 1 <= len(values := list(values)) <= MOST_VALUES:
+    values = list(islice(values, MOST_VALUES + 1)) if is_list_like(values) else []
+    if not 1 <= len(values) <= MOST_VALUES:
         raise ArgumentError(f"values must be a list of from 1 to {MOST_VALUES} values.")
     return values

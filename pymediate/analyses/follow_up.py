@@ -73,8 +73,10 @@ class Rerun:
         rng: Any = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
+        **unknown: Any,
     ) -> "Rerun":
         """Read the settings of a call of `function`. Those left out are the result's."""
+        options.check_known(function, unknown, ["sims", "conf_level", "rng", "n_jobs", "progress"])
         origin = read_origin(function, result)
         inference = Inference(
             origin.setup,

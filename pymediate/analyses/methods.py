@@ -9,6 +9,7 @@ import numpy as np
 
 from pymediate.analyses.few_clusters import allow_for_few_clusters
 from pymediate.analyses.multilevel import check_bootstrap
+from pymediate.analyses.options import check_kept
 from pymediate.analyses.setup import Setup
 from pymediate.arrays import Array
 from pymediate.engine.conditional import Layout, curved_models, plan_conditional
@@ -20,7 +21,7 @@ from pymediate.inference.base import Draws, Plan, Planner
 from pymediate.inference.blocks import Runner
 from pymediate.inference.bootstrap import bootstrap
 from pymediate.inference.delta import delta
-from pymediate.inference.quasi_bayes import quasi_bayes
+from pymediate.inference.quasi_bayes import quasi_bayes, row_sampling_error
 from pymediate.inference.together import as_outputs, plan_together
 from pymediate.results.groups import GroupEffects
 from pymediate.sampling import Sample
@@ -50,6 +51,8 @@ class Inference:
     def run(self) -> tuple[Draws, GroupEffects | None]:
         """Return the means, and any groups' own effects."""
         is_bootstrap, groups = self.method == "bootstrap", None
+        if self.method != "delta":
+            check_kept(self.sims, self._numbers_per_draw)
         if self.method == "quasi-bayes":
             means, groups = self._draw()
         else:
@@ -58,6 +61,12 @@ class Inference:
             self.setup, means, self.level, is_bootstrap=is_bootstrap, population=self.population
         )
         return means, groups
+
+    @property
+    def _numbers_per_draw(self) -> int:
+        problem, effects = self.setup.problem, self.setup.effects
+        outputs = len(self.problems) * len(problem.outcome.categories or [None])
+        return len(problem.params) + outputs * (len(problem.scenarios) + len(effects.labels))
 
     def _resample(self) -> Draws:
         problem = self.setup.problem
@@ -90,6 +99,8 @@ class Inference:
             params = setup.problem.params
             return quasi_bayes(planner, params, root, rows, self.sims, self.rng, self.runner)
 
+        if setup.levels is None and len(self.problems) > 2:
+            return self._draw_in_turn(root), None
         if setup.levels is None:
             return run(self._plan, setup.uncertainty.sample if self.population else None), None
         if len(self.problems) > 1:
@@ -102,6 +113,27 @@ class Inference:
         draws, by_group = setup.levels.draw(run, self._plan, self.rng, population=self.population)
         groups = setup.levels.reported
         return draws, GroupEffects(groups.name, groups.labels, by_group, setup.effects, self.level)
+
+    def _draw_in_turn(self, root: Array) -> Draws:
+        """Give each problem the same stream, so that only one plan's designs are held at once."""
+        params, sample = self.setup.problem.params, self.setup.uncertainty.sample
+        each, by_row = [], []
+
+        def planner(problem: Problem, draws: Array, resampled: bool) -> Plan:
+            plan = plan_means(problem, sample, draws, resampled, self.level)
+            by_row.append(plan.by_row)
+            return plan
+
+        streams = [*(deepcopy(self.rng) for _ in self.problems[1:]), self.rng]
+        for problem, rng in zip(self.problems, streams, strict=True):
+            own = partial(planner, problem)
+            each.append(quasi_bayes(own, params, root, None, self.sims, rng, self.runner))
+        means = as_outputs(each)
+        if not self.population:
+            return means
+        normals = self.rng.standard_normal((self.sims, means.estimate.size))
+        error = row_sampling_error(np.hstack(by_row), means.estimate, sample, normals)
+        return means.plus(error.reshape(means.draws.shape))
 
     def _linearize(self) -> Draws:
         setup, problem = self.setup, self.setup.problem

@@ -8,8 +8,7 @@ import numpy as np
 from pymediate.analyses import options
 from pymediate.analyses.mediate import mediate
 from pymediate.arrays import Array
-from pymediate.models.additive import AalenFit
-from pymediate.models.registry import read_fit
+from pymediate.models.fitters.aalen import Aalen
 from pymediate.results.mediation import MediationResult
 
 _R_PERYR = 100_000
@@ -63,7 +62,7 @@ def multimediate(
         treat_value=treat_value,
         control_value=control_value,
         conf_level=conf_level,
-        peryr=peryr if isinstance(read_fit(model_y, "model_y"), AalenFit) else None,
+        peryr=peryr if isinstance(getattr(model_y, "model", None), Aalen) else None,
         sims=others.pop("sims", J),
         **others,
     )

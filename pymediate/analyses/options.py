@@ -1,6 +1,6 @@
 """Checks of the arguments that do not depend on the models."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
@@ -13,6 +13,7 @@ from pymediate.inference.blocks import Runner
 from pymediate.models.base import Fit, Use
 
 FEWEST_SIMS, MOST_SIMS = 2, 1_000_000
+MOST_NUMBERS = 250_000_000
 MOST_MEDIATORS, MOST_JOBS = 64, 4096
 
 
@@ -44,6 +45,14 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
+def check_known(function: str, given: Iterable[str], known: Collection[str]) -> None:
+    """Raise if one of the keywords `given` to a function is not `known`."""
+    for name in (name for name in given if name not in known):
+        raise ArgumentError(
+            f"{function} has no argument {name!r}. {suggestion(name, sorted(known))}"
+        )
+
+
 def read_sims(sims: Any) -> int:
     """Return the number of draws."""
     if not (isinstance(sims, Real) and FEWEST_SIMS <= float(sims) <= MOST_SIMS and sims % 1 == 0):
@@ -52,6 +61,15 @@ def read_sims(sims: Any) -> int:
             "Use 1000 to explore and 10,000 for a paper."
         )
     return round(float(sims))
+
+
+def check_kept(sims: int, each: int) -> None:
+    """Raise if `sims` draws of `each` parameters and effects are too many to hold."""
+    if sims * each > MOST_NUMBERS:
+        raise ArgumentError(
+            f"{sims:,} draws of {each:,} parameters and effects are more than the limit of "
+            f"{MOST_NUMBERS:,} numbers. Lower sims to {MOST_NUMBERS // each:,} or fewer."
+        )
 
 
 def read_conf_level(level: Any) -> float:
@@ -139,7 +157,7 @@ def read_rng(rng: Any) -> np.random.Generator:
         ) from error
 
 
-def read_runner(n_jobs: Any, progress: object) -> Runner:
+def read_runner(n_jobs: Any, progress: object, unit: str = "draws") -> Runner:
     """Return where the work runs and whether it shows progress."""
     if n_jobs is not None and not (
         isinstance(n_jobs, Integral) and 0 < abs(int(n_jobs)) <= MOST_JOBS
@@ -151,4 +169,5 @@ def read_runner(n_jobs: Any, progress: object) -> Runner:
     return Runner(
         None if n_jobs is None else int(n_jobs),
         None if progress is None else flag("progress", progress),
+        unit,
     )

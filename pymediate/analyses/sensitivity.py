@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pymediate.analyses import options
+from pymediate.analyses.few_clusters import find_allowance
 from pymediate.analyses.follow_up import generator_for, read_origin
 from pymediate.analyses.setup import Setup
 from pymediate.arrays import Array, chunks
@@ -25,8 +26,8 @@ from pymediate.results.sensitivity import SensitivityResult
 FINEST_STEP, COARSEST_STEP = 0.001, 0.5
 _LATENT = {"probit": NORMAL, "logit": LOGISTIC}
 _NS_PER_ROW = 2000
-# On fewer rows the time goes to the interpreter, which threads cannot share.
-_ROWS_FOR_THREADS, _RHOS_AT_ONCE = 3000, 20
+# Up to this the time of one rho goes to the interpreter, which threads cannot share.
+_INTERPRETER_NS, _RHOS_AT_ONCE = 6e6, 20
 
 
 def medsens(
@@ -83,20 +84,29 @@ def medsens(
     effect_type = options.choice("effect_type", effect_type, ["indirect", "direct", "both"])
     if eps is not None and not (isinstance(eps, Real) and float(eps) >= 0):
         raise ArgumentError(f"eps must be a number from zero up; got {eps!r}. Leave it out.")
-    generator, runner = generator_for(origin, rng), options.read_runner(n_jobs, progress)
+    generator, runner = (
+        generator_for(origin, rng),
+        options.read_runner(n_jobs, progress, "values of rho"),
+    )
     setup: Setup = origin.setup
     with numerical_work():
         kinds = _read_kinds(setup, origin.arguments)
-        system = _read_system(setup)
+        system, population = _read_system(setup), x.target == "population"
+        options.check_kept(sims, width := 4 + 2 * len(system.fitted))
+        normals = generator.standard_normal((sims, width))
+        if allowance := find_allowance(setup, is_bootstrap=False, population=population):
+            normals *= allowance.scales(sims)[:, None]
         curve = Curve(
             partial(_pair, system, kinds[1]),
             setup.effects,
             setup.uncertainty.covariances,
             x.conf_level,
-            x.target == "population",
-            generator.standard_normal((sims, 4 + 2 * len(system.fitted))),
+            population,
+            normals,
+            allowance,
         )
-        cost = _NS_PER_ROW * max(len(system.shares) - _ROWS_FOR_THREADS, 0)
+        per_row = _NS_PER_ROW + len(system.fitted) ** 2 / 4
+        cost = max(per_row * len(system.shares) - _INTERPRETER_NS, 0)
         blocks = chunks(len(grid), 1 if cost else _RHOS_AT_ONCE)
         numbers = np.concatenate(
             runner.map(lambda block: curve.numbers(grid[block]), blocks, cost, "Refitting")

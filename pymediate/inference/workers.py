@@ -3,12 +3,14 @@
 import pickle
 import threading
 import warnings
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
+from itertools import islice
 from typing import Any, ClassVar, Generic, TypeVar
 from uuid import UUID, uuid4
 
@@ -22,6 +24,7 @@ from pymediate.arrays import Array
 S = TypeVar("S")
 T = TypeVar("T")
 
+_AHEAD = 32
 # In a thread of a pool, whether each call that it works for has been given up.
 _ABANDONED: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
 
@@ -67,7 +70,12 @@ class Job(Generic[S, T]):
         events = (*_ABANDONED.get(), abandoned)
         pool = ThreadPoolExecutor(n_workers, initializer=_ABANDONED.set, initargs=(events,))
         try:
-            yield from pool.map(partial(_quietly, self.task), items)
+            # Submitting them all at once, as pool.map does, can take seconds to undo.
+            futures = (pool.submit(_quietly, self.task, item) for item in items)
+            ahead = deque(islice(futures, _AHEAD * n_workers))
+            while ahead:
+                yield ahead.popleft().result()
+                ahead.extend(islice(futures, 1))
         finally:
             abandoned.set()
             pool.shutdown(wait=False, cancel_futures=True)

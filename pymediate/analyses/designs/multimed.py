@@ -103,6 +103,7 @@ def multimed(
     with numerical_work():
         fits = _regressions(columns, names, mediators)
         params = np.concatenate([design.coefficients(y) for design, y in fits.by_role.values()])
+        options.check_kept(resampling.sims, len(params))
         (estimate,) = fits.effects(params[None])
         draws = resampling.of_refits(
             fits.effects,
@@ -205,8 +206,8 @@ def _regressions(
 def _read_weights(columns: CodedColumns, name: str | None) -> Array:
     if name is None:
         return np.ones(columns.size)
-    if (weights := columns.numbers(name)).min() < 0:
-        raise DataError(f"The weights in {name!r} must be numbers from zero up. Recode them.")
+    if (weights := columns.numbers(name)).min() < 0 or not weights.any():
+        raise DataError(f"The weights in {name!r} must be from zero up, and not all zero.")
     return weights / weights.mean()
 
 

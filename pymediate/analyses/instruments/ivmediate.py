@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 
 from pymediate.analyses import options
 from pymediate.analyses.designs.data import read_resampling
+from pymediate.analyses.few_clusters import allowance_of_arms
 from pymediate.analyses.instruments.fits import describe
 from pymediate.analyses.instruments.noncompliance import Noncompliance, read_noncompliance
 from pymediate.analyses.strength import LEAST_F, check_strength
@@ -50,7 +51,7 @@ def ivmediate(
     multicore: bool = False,
     mc_cores: int = 2,
     *,
-    average: str = "rows",
+    average: str = "compliers",
     robust_se: bool | str = False,
     cluster: Any = None,
     min_f: float = LEAST_F,
@@ -86,8 +87,8 @@ def ivmediate(
     multicore, mc_cores
         R's spelling of `n_jobs`.
     average
-        "rows" weights the effects at each row's covariates equally, as R does. "compliers"
-        weights them by the row's share of compliers. The two agree if that share is constant.
+        "compliers" weights the effects at each row's covariates by its share of compliers. "rows"
+        weights them equally, as R does. The two agree if that share is constant.
     min_f
         The least F statistic of the encouragement that is accepted.
     dropobs, robust_se, cluster, rng, n_jobs, progress
@@ -126,7 +127,7 @@ def ivmediate(
             )
         means = np.average(by_row, axis=0, weights=sample.mass)
         plan = Plan(means, by_row, setup.means, lambda params, means: None)
-        draws = _draws(setup, plan, resampling, boot=boot) if ci else None
+        draws = _draws(setup, plan, resampling, levels[0], boot=boot) if ci else None
         notes += (*setup.arms.notes, *setup.uncertainty.notes, *_misfit_notes(setup))
     numbers: dict[str, Any] = dict.fromkeys(["std_error", "conf_low", "conf_high"], np.nan)
     if draws is not None:
@@ -173,7 +174,10 @@ def _roots(setup: Noncompliance, count: int) -> list[Array]:
     ]
 
 
-def _draws(setup: Noncompliance, plan: Plan, settings: Resampling, *, boot: bool) -> Array:
+def _draws(
+    setup: Noncompliance, plan: Plan, settings: Resampling, level: float, *, boot: bool
+) -> Array:
+    options.check_kept(settings.sims, len(setup.params))
     sample, run = setup.uncertainty.sample, (settings.sims, settings.rng, settings.runner)
     if boot:
         means = bootstrap(
@@ -189,6 +193,9 @@ def _draws(setup: Noncompliance, plan: Plan, settings: Resampling, *, boot: bool
     else:
         root = block_diag(*_roots(setup, 3))
         means = quasi_bayes(lambda params, is_resampled: plan, setup.params, root, sample, *run)
+    first = [setup.models[0].design]
+    if allowance := allowance_of_arms(first, setup.enc, setup.pushes, sample, is_bootstrap=boot):
+        means = allowance.widen(means, plan.estimate, level)
     return _EFFECTS(means.draws)[:, 0, _REPORTED]
 
 
@@ -210,11 +217,6 @@ def _check_compliers(setup: Noncompliance, min_f: Any) -> tuple[float, float, tu
             f"In {defiant} rows model_t has {setup.enc!r} move {setup.treat!r} the other way, or "
             "not at all, so they have no compliers to average over. Remove the encouragement's "
             "interactions from model_t, or analyse the other rows."
-        )
-    if np.ptp(by_row) > _NEGLIGIBLE and not setup.means.by_compliers:
-        notes += (
-            f"The share of compliers runs from {by_row.min():.0%} to {by_row.max():.0%}, and as in "
-            'R all rows count equally. For the effects in all compliers, pass average="compliers".',
         )
     return abs(float(totals[0])), strength, notes
 

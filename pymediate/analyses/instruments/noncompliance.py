@@ -37,6 +37,7 @@ class Noncompliance:
     treat: str
     mediator: str
     arms: Arms
+    pushes: Arms
     n_dropped: int
 
 
@@ -88,7 +89,7 @@ def read_noncompliance(
     means = ComplierMeans(tiles, law, sample, by_compliers)
     uncertainty = uncertainty.given_arms(pushes.rows)
     return Noncompliance(
-        models, means, params, uncertainty, enc, treat, mediator, arms, pairing.n_dropped
+        models, means, params, uncertainty, enc, treat, mediator, arms, pushes, pairing.n_dropped
     )
 
 

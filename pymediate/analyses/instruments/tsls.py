@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from pymediate.analyses import options
 from pymediate.analyses.alignment import pair_rows
 from pymediate.analyses.arms import Arms, check_arms_differ, read_arms
 from pymediate.analyses.designs.data import read_resampling
+from pymediate.analyses.few_clusters import allowance_of_arms
 from pymediate.analyses.instruments.fits import describe, read_glm
 from pymediate.analyses.strength import LEAST_F, check_strength
 from pymediate.analyses.uncertainty import FEW_CLUSTERS, Uncertainty, read_uncertainty
@@ -21,13 +21,16 @@ from pymediate.design.stored_terms import check_no_stored_products
 from pymediate.engine.designs.two_stage import TwoStage
 from pymediate.engine.predictor import Predictor
 from pymediate.errors import ModelError, listing
+from pymediate.inference.allowance import Allowance
 from pymediate.inference.blocks import numerical_work
 from pymediate.inference.intervals import simulation_p_value
+from pymediate.inference.normal import describe_normal
 from pymediate.models.base import Model, Use
 from pymediate.models.least_squares import LeastSquares
 from pymediate.models.links import Identity
+from pymediate.results.estimates import NUMBERS
 from pymediate.results.instruments import TSLS_LABELS, TslsResult
-from pymediate.results.tabular import effect_table, from_draws, from_errors
+from pymediate.results.tabular import effect_table, from_draws
 from pymediate.sampling import Sample, is_within
 
 _SUPPORTED = "two-stage least squares needs linear models. Fit it with ols or wls"
@@ -99,13 +102,17 @@ def mediate_tsls(
         notes = check_strength(strength, min_f, instruments, repr(mediator))
         notes += (*arms.notes, *uncertainty.given_arms(arms.rows).notes)
         (estimate,), n_failed = _with_total(stages(stages.params[None])), 0
+        allowance = allowance_of_arms(designs, treat, arms, sample, is_bootstrap=boot)
         if boot and est_se:
+            options.check_kept(resampling.sims, len(stages.params))
             draws = resampling.of_refits(stages, stages.params, stages.refitters(), sample)
+            if allowance:
+                draws += (draws - estimate[:2]) * (allowance.scales(len(draws)) - 1)[:, None]
             draws, n_failed = _with_total(draws), resampling.sims - len(draws)
             numbers = from_draws(draws, level) | {"p_value": simulation_p_value(draws, estimate)}
         else:
             covariance = stages.covariance(kind) if est_se else np.full((2, 2), np.nan)
-            numbers = _normal_numbers(estimate, covariance, level)
+            numbers = _normal_numbers(estimate, covariance, level, allowance)
     if numbers["conf_low"][2] <= 0 <= numbers["conf_high"][2]:
         notes += ("The proportion mediated is unstable, as the total effect may be zero.",)
     facts = describe(treat, arms, mediator, sample)
@@ -207,9 +214,12 @@ def _with_total(effects: Array) -> Array:
     return np.column_stack([effects, total, effects[:, 0] / total])
 
 
-def _normal_numbers(estimate: Array, covariance: Array, level: float) -> dict[str, Array]:
+def _normal_numbers(
+    estimate: Array, covariance: Array, level: float, allowance: Allowance | None
+) -> dict[str, Array]:
     indirect, direct, total, _ = estimate
     gradients = np.array([[1, 0], [0, 1], [1, 1], [direct / total**2, -indirect / total**2]])
     errors = np.sqrt(np.einsum("ej,jk,ek->e", gradients, covariance, gradients))
-    p_value = 2 * special.ndtr(-np.abs(estimate) / errors)
-    return from_errors(estimate, errors, level) | {"p_value": p_value}
+    return dict(
+        zip(NUMBERS[1:], describe_normal(estimate, errors, level, allowance)[1:], strict=True)
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from pymediate.arrays import Array, chunks
 from pymediate.engine.confounding import pairs
@@ -13,6 +13,8 @@ from pymediate.engine.confounding.covariance import Scores, covariance_root
 from pymediate.engine.confounding.expansion import Expansion, linear_gradients, means_by_row
 from pymediate.engine.effects import Effects
 from pymediate.inference import intervals
+from pymediate.inference.allowance import Allowance
+from pymediate.inference.normal import describe_normal
 from pymediate.inference.quasi_bayes import row_sampling_error, row_sampling_terms
 from pymediate.models.covariance import Covariance
 
@@ -31,6 +33,7 @@ class Curve:
     level: float
     population: bool
     normals: Array
+    allowance: Allowance | None = None
 
     def estimate(self, rho: float) -> Array:
         """Return each effect."""
@@ -85,9 +88,7 @@ class Curve:
                 + np.einsum("ie,ie->e", of_rows, of_rows) * self.population
             )
         estimate, error = effects(np.array(means)), np.sqrt(variances)
-        reach = special.ndtri((1 + self.level) / 2) * error
-        p_value = np.where(estimate == 0, 1, 2 * special.ndtr(-np.abs(estimate) / error))
-        return np.stack([estimate, error, estimate - reach, estimate + reach, p_value], axis=1)
+        return describe_normal(estimate, error, self.level, self.allowance).swapaxes(0, 1)
 
     def _root(self, pair: pairs.Pair, params: Array) -> Array:
         scores = Scores.of(pair, params, pair.system.outcome, self.covariances[1])
