@@ -14,6 +14,8 @@ from pymediate.engine.problem import Scenario
 _CACHE_BYTES = 2**19
 # What one row, at one point, takes for a draw under the cheapest link.
 VALUE_NS = 25.0
+# A longer sum in single precision would show its rounding.
+_SUMMED_ROWS = 2304
 
 Change: TypeAlias = Callable[[Predictor], Predictor]
 
@@ -70,10 +72,13 @@ class Integrand:
         outputs = self.outcome.link.outputs
         sums = np.empty((len(params), outputs, len(self.scenarios)))
         weights = weights.astype(self.precision, copy=False)
+        first, *rest = chunks(self.n_rows, _SUMMED_ROWS)
         for draws in self.batches(len(params)):
             for k, values in enumerate(self.values(params[draws])):
                 if weights.ndim == 1:
-                    summed = values @ weights
+                    summed = values[..., first] @ weights[first]
+                    for rows in rest:
+                        summed = np.add(summed, values[..., rows] @ weights[rows], dtype=float)
                 else:
                     summed = np.einsum("...di,di->...d", values, weights[draws])
                 sums[draws, :, k] = summed.reshape(outputs, -1).T
