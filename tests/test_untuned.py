@@ -8,6 +8,7 @@ import statsmodels.formula.api as smf
 from scipy import special, stats
 
 from pymediate import ArgumentError, DataError, mediate, models
+from pymediate.engine.chains import folded
 from pymediate.engine.joint.scores import centered_ndtr, score_between
 from pymediate.engine.plan import plan_means
 from pymediate.engine.table import Table
@@ -62,6 +63,24 @@ def test_a_threshold_in_a_count_when_all_rows_are_alike(mean, others):
         return [1 - above, above] @ outcomes @ [1 - chance, chance]
 
     assert abs(result.d0 - (psi(1) - psi(0))) < 0.01 * result.tidy().std_error[0]
+
+
+@pytest.mark.parametrize("method", ["quasi-bayes", "bootstrap"])
+def test_a_wide_chain_with_its_covariates_folded_or_repeated(monkeypatch, method):
+    rows = counts(3, n=500).assign(g=lambda d: d.index % 14, w=lambda d: np.cos(d.index))
+    fits = [
+        models.glm("k ~ t + x + factor(g)", rows, "binomial"),
+        models.glm("m ~ t * x + k + factor(g) + offset(w / 9)", rows, "poisson"),
+    ]
+    model_y = models.glm("y ~ t + k * x + m + factor(g)", rows, "binomial")
+
+    def draws():
+        return mediate(fits, model_y, treat="t", method=method, sims=40, rng=1).draws
+
+    narrow = draws()
+    monkeypatch.setattr(folded, "_FEWEST_FOLDED", 100)
+    effects = [name for name in narrow if "prop" not in str(name)]
+    np.testing.assert_allclose(narrow[effects], draws()[effects], atol=1e-5)
 
 
 def test_counts_so_large_that_irls_never_settles():

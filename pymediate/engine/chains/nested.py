@@ -12,6 +12,7 @@ import numpy as np
 from pymediate.arrays import Array
 from pymediate.design.matrix import Changes
 from pymediate.engine.affine import NORMAL_LADDER
+from pymediate.engine.chains.folded import Appender, folding
 from pymediate.engine.grid import check_not_two_valued
 from pymediate.engine.integrand import Change, Integrand, Integrands, Rung
 from pymediate.engine.joint.margins import Stepped
@@ -25,6 +26,8 @@ _LADDER = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 # The most that one row may be repeated, and all the rows of a problem.
 _MOST_COPIES, _MOST_ROWS = 1024, 2**23
 _TYPICAL_NODES = 16
+# Enough draws to show how far the later mediators' nodes must reach.
+_MOST_APPENDED = 256
 
 
 class _Repeated(Model):
@@ -61,6 +64,7 @@ class Nested(Integrand):
 
     margin: Stepped
     rest: Integrand
+    append: Appender
 
     @property
     def points(self) -> int:
@@ -79,7 +83,8 @@ class Nested(Integrand):
         return replace(super().in_precision(precision), margin=margin, rest=rest)
 
     def undefined(self, params: Array) -> Array:
-        first, later = self.mediators[0], self.rest.undefined(params).reshape(-1, self.n_rows)
+        first = self.mediators[0]
+        later = self.rest.undefined(self.append(params[None])[0]).reshape(-1, self.n_rows)
         shares = [
             self.margin.undefined(first, params, arm)
             + (self.margin.shares(first, params[None], arm)[0] * later).sum(axis=0)
@@ -90,7 +95,7 @@ class Nested(Integrand):
     def values(self, params: Array) -> Iterator[Array]:
         first = self.mediators[0]
         shares = [self.margin.shares(first, params, arm) for arm in range(len(first.matrices))]
-        given = dict(zip(self.rest.scenarios, self.rest.values(params), strict=True))
+        given = dict(zip(self.rest.scenarios, self.rest.values(self.append(params)), strict=True))
         for t, (arm, *later) in self.scenarios:
             means = given[Scenario(t, tuple(later))]
             means = means.reshape(*means.shape[:-1], -1, self.n_rows)
@@ -104,20 +109,30 @@ def nested_rung(problem: Problem, choose: Callable[[Problem], Rung]) -> Rung:
     first.mediator.check_law()
     for path in paths:
         check_not_two_valued(path)
+    fold = folding(problem)
 
     def prepare(rows: Array, draws: Array) -> Integrands:
-        mediators = (
+        mediators = tuple(
             Path.of(problem, k).mediator_predictor(rows) for k in range(len(problem.names))
         )
-        fields = {"mediators": tuple(mediators), "outcome": problem.outcome_predictor(rows)}
+        outcome = problem.outcome_predictor(rows)
+        folded, append = fold(rows)
+        appended = append(draws[:_MOST_APPENDED]) if append.parts else draws
 
         def integrand(count: int) -> Nested:
             margin = Stepped.of(paths, rows, draws, count)
-            rest = _given_first(problem, margin.defined_responses(len(rows)), rows)
+            rest = _given_first(folded, margin.defined_responses(len(rows)), rows)
             rung = choose(rest)
             nodes = count // 2 if rung.ladder == NORMAL_LADDER else count
-            prepared = rung.prepare(np.arange(len(rest.mass)), draws)(nodes)
-            return Nested(**fields, scenarios=problem.scenarios, margin=margin, rest=prepared)  # type: ignore[arg-type]
+            prepared = rung.prepare(np.arange(len(rest.mass)), appended)(nodes)
+            return Nested(
+                mediators=mediators,
+                outcome=outcome,
+                scenarios=problem.scenarios,
+                margin=margin,
+                rest=prepared,
+                append=append,
+            )
 
         return integrand
 
