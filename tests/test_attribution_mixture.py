@@ -228,3 +228,11 @@ def test_a_class_that_a_cell_rules_out_keeps_an_interval():
 def test_too_many_resamples_are_refused_before_the_fit():
     with pytest.raises(MediationError, match="Pass sims="):
         attribute(DATA, **D1, monotone=False, sims=10**6)
+
+
+def test_the_curves_are_the_probabilities_at_each_value(d1):
+    lines = d1.plot_secondary()[1, 1].lines[:5]
+    plt.close("all")
+    for k in (0, 60, 119):
+        table = d1.probabilities(CASE | {"w": lines[0].get_xdata()[k]})
+        assert_allclose([line.get_ydata()[k] for line in lines], table["estimate"][1:], atol=1e-9)

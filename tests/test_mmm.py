@@ -249,3 +249,12 @@ def test_cross_validated_scores_are_those_of_refits():
         error = ((predicted - truth) ** 2).mean()
         expected = [1 - error / truth.var(ddof=0), error**0.5, predicted.corrwith(truth)]
         assert_allclose(scores.loc[source].T, expected)
+
+
+@pytest.mark.parametrize("penalty", ["elementwise", "group"])
+def test_a_solve_in_short_calls_reaches_the_same_minimum(monkeypatch, penalty):
+    simulated = simulate(0, 60, 30, 4, 2, linkage=0.9)
+    whole = simulated.fit(penalty=penalty, strength=0.01)
+    monkeypatch.setattr("pymediate.models.penalized.descent._WORK_IN_CALL", 1)
+    parts = simulated.fit(penalty=penalty, strength=0.01)
+    np.testing.assert_allclose(parts.indirect, whole.indirect, atol=1e-7)

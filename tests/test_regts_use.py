@@ -167,6 +167,12 @@ def test_separation_is_judged_on_every_row():
     assert is_separated(np.column_stack([np.arange(5000) == 7, columns]))
 
 
+def test_draws_beyond_the_memory_are_refused(monkeypatch):
+    monkeypatch.setattr(fitting, "machine_bytes", lambda: 1e6)
+    with pytest.raises(MediationError, match="Pass draws=407 or fewer"):
+        run(draws=1000)
+
+
 def test_doubts_are_noted():
     assert "'b' can be computed" in run(DATA.assign(b=DATA["a"])).summary()
     assert "'k' has two values" in run(DATA.assign(k=DATA["k"] > 0)).summary()

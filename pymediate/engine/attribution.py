@@ -105,6 +105,12 @@ class Attribution:
                 parts.append(np.where(np.isnan(query.matches(risks)), np.nan, values)[0].T)
         return np.concatenate(parts)
 
+    def curves(self, scores: Array, group: Evidence, table: Array, values: Array) -> Array | None:
+        """Return estimates[value, quantity] along the secondary outcome, if anybody matches."""
+        with numerical_work():
+            query, risks = self._point(scores, group)
+            return None if np.isnan(query.matches(risks)).all() else query.along(table, values)
+
     def _point(self, scores: Array, evidence: Evidence) -> tuple[Query, Array]:
         """Return the query of the sample itself, and its risks."""
         risks = Risks(self.risks.outcome[None], self.risks.exposure[None])

@@ -1,20 +1,14 @@
 """Refuse a job that cannot fit in memory, before it starts."""
 
-import os
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from joblib import effective_n_jobs
 
+from pymediate.analyses.machine import machine_bytes
 from pymediate.engine.mmm.study import Penalty, Study
 from pymediate.errors import DataError
 from pymediate.inference.blocks import Runner
 from pymediate.models.penalized.descent import WIDEST_GRAM
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-# For systems that do not say, such as Windows.
-_ASSUMED_BYTES = 64e9
 
 
 def fit_bytes(n: int, q: int, p: int, t: int, penalty: Penalty) -> float:
@@ -47,18 +41,3 @@ def within_memory(runner: Runner, each: float, job: str) -> Runner:
     check_memory(each, job)
     most = int(machine_bytes() // each)
     return replace(runner, n_jobs=most) if most < effective_n_jobs(runner.n_jobs or -1) else runner
-
-
-def machine_bytes() -> float:
-    """Return the physical memory, or a container's or this process's limit if that is lower."""
-    limits = []
-    with suppress(AttributeError, OSError, ValueError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with suppress(ImportError):
-        import resource
-
-        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    for file in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(file).read_text("ascii")))
-    return min((limit for limit in limits if limit > 0), default=_ASSUMED_BYTES)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from joblib import parallel_config
 
+from pymediate.analyses.machine import machine_bytes
 from pymediate.analyses.regts.study import Study
 from pymediate.arrays import Array, chunks
 from pymediate.errors import ArgumentError, EstimationError
@@ -15,7 +16,7 @@ from pymediate.models.shrinkage.algebra import WIDE
 from pymediate.models.shrinkage.chains import Draws, Problem, Sampler
 from pymediate.models.shrinkage.posterior import Posterior
 
-MOST_KEPT = 600_000_000
+MOST_KEPT, _SHARE_OF_MEMORY = 600_000_000, 0.6
 _CHAINS_IN_STEP, _MANY_ROWS, _LONGEST_STRIDE = 8, 5000, 250
 _STRIDE_NS, _TASK_NS = 1e8, 1e9
 _BLOCK, _FEWEST_IN_BLOCK, _MOST_IN_BLOCK = 2**16, 16, 2**22
@@ -26,10 +27,11 @@ def sample(
 ) -> Posterior:
     """Return the posterior."""
     r, p, q = problem.r, problem.p, problem.q
-    if (kept := chains * draws * (r + p * (3 * q + 6) + 2 * q**2)) > MOST_KEPT:
+    most = min(MOST_KEPT, int(_SHARE_OF_MEMORY * machine_bytes() / 8))
+    if (kept := chains * draws * (r + p * (3 * q + 6) + 2 * q**2)) > most:
         raise ArgumentError(
             f"{chains} chains of {draws:,} draws would take {8e-9 * kept:.1f} GB, and the limit is "
-            f"{8e-9 * MOST_KEPT:g} GB. Pass draws={draws * MOST_KEPT // kept} or fewer."
+            f"{8e-9 * most:.1f} GB. Pass draws={draws * most // kept} or fewer."
         )
     in_step, pace = _pace(problem, chains, runner.n_processes)
     last, *streams = map(np.random.default_rng, rng.integers(2**63, size=(chains + 1, 2)))

@@ -1,6 +1,7 @@
 """The two stages: mediators on exposures, then outcomes on both."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from pymediate.engine.mmm.study import Penalty, Study
 from pymediate.engine.mmm.work import BLOCK, SILENT, run_blocks
 from pymediate.errors import EstimationError, listing
 from pymediate.inference.blocks import Runner
+from pymediate.inference.workers import checkpoint
 from pymediate.models.penalized.descent import PRECISE, Descent, Predictors
 from pymediate.models.penalized.selection import Span
 from pymediate.models.penalized.stage import Adjustment, Stage
@@ -104,6 +106,7 @@ class _Fitter:
     ) -> tuple[Array, Array]:
         l1_ratio, by_row, count = self.penalty.l1_ratio, self.penalty.by_row, stage.y.shape[1]
         predictors = Predictors(stage.x)
+        new_descent = partial(Descent, l1_ratio=l1_ratio, by_row=by_row, before_call=checkpoint)
         held_out = range(self.fold_of_row.max() + 1 if strength is None else 0)
         folds = [Fold.split(stage.x, free, self.fold_of_row == k) for k in held_out]
         # By row there is a single block, so the bar follows the steps of its search.
@@ -113,11 +116,11 @@ class _Fitter:
 
         def fit_block(block: slice) -> tuple[Array, Array]:
             y = stage.y[:, block]
-            descent = Descent(predictors, y, l1_ratio, by_row)
+            descent = new_descent(predictors, y)
             if strength is None:
                 # A hair above, so that rounding lets no predictor in.
                 strongest = descent.emptying_strength() * (1 + 1e-9)
-                search = Search(folds, y, strongest, l1_ratio, by_row)
+                search = Search(folds, y, strongest, new_descent, by_row)
                 run_blocks(of_steps, lambda s: search.advance(s.start), STEPS, 1, y.shape, label)
                 chosen = search.best
             else:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from pymediate.arrays import Array
+from pymediate.arrays import Array, chunks
 from pymediate.models.attribution.classes import (
     N_CELLS,
     greatest,
@@ -22,6 +22,7 @@ from pymediate.models.attribution.mixture import split
 UNKNOWN = -1
 _TRACE = 1e-6
 _MOST_JOINTLY_BOUNDED = 256
+_MOST_DENSITIES_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,19 @@ class Query:
         chance = self._total(matching.sum(axis=(1, 2))) / self._total(mass.sum(axis=(1, 2)))
         chance *= np.where(low == high, 0, np.exp(top[:, 0, 0]))
         return self._average(matching), chance[:, None]
+
+    def along(self, table: Array, values: Array) -> Array:
+        """Return one group's estimates[value, quantity] at many values of the secondary outcome."""
+        logits, means, log_variances = split(table)
+        mass = self._reach()[0] * special.softmax(logits[0] @ self.x, axis=0)
+        logs = np.full((len(values), *log_variances.shape), -np.inf)
+        for cell, k in np.argwhere(mass.any(axis=-1)):
+            seen, log_variance = mass[cell, k] > 0, log_variances[cell, k]
+            centres, weights = means[cell, k] @ self.x[:, seen], np.log(mass[cell, k, seen])
+            for part in chunks(len(values), _MOST_DENSITIES_AT_ONCE // len(centres)):
+                squares = (values[part, None] - centres) ** 2 / np.exp(log_variance)
+                logs[part, cell, k] = special.logsumexp(weights - (squares + log_variance) / 2, 1)
+        return np.einsum("qck,vck->vq", self.scores, special.softmax(logs, axis=(1, 2)))
 
     def bounds(self, risks: Array, chance: Array) -> Array:
         """Return [2, fit, quantity, person], NaN where the risks rule the evidence out.

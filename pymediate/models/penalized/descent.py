@@ -4,6 +4,8 @@ Each response minimises |y - Xw|² / 2n + strength (l1_ratio |w|₁ + (1 - l1_ra
 By row, the L1 term sums the Euclidean norms of the predictors' rows of coefficients.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pymediate.arrays import Array
@@ -14,6 +16,8 @@ WIDEST_GRAM = 1500
 _SMALLEST_FOR_GRAM = 12_000
 ROUGH, PRECISE = 1e-4, 1e-13
 _MOST_SWEEPS = {ROUGH: 2000, PRECISE: 100_000}
+# Ctrl-C cannot stop the solver, so each call gets about this many multiplications.
+_WORK_IN_CALL, _FEWEST_SWEEPS = 10**9, 10
 _FEWEST_ENTRANTS = 32
 # Predictors this near to entering are taken in at once, which mostly saves a second round.
 _NEARLY = 0.85
@@ -31,7 +35,8 @@ class Descent:
     """The coefficients of some responses, each solve starting from the one before.
 
     A unit is what has one strength: a response or, by row, all of them together.
-    `barred` gives each response one predictor that it may not use.
+    `barred` gives each response one predictor that it may not use. `before_call` may raise, to end
+    a solve that is no longer wanted.
     """
 
     def __init__(
@@ -41,10 +46,13 @@ class Descent:
         l1_ratio: float,
         by_row: bool = False,
         barred: Array | None = None,
+        before_call: Callable[[], None] = lambda: None,
     ) -> None:
         self._x, self._gram, self._y = predictors.x, predictors.gram, np.asfortranarray(y)
-        self._l1_ratio, self._barred = l1_ratio, barred
+        self._l1_ratio, self._barred, self._before_call = l1_ratio, barred, before_call
         self._by_row = by_row and y.shape[1] > 1
+        # The solver by row takes no Gram matrix, but a square root of one does as well.
+        self._given = _shortened(self._x, self._y) if self._by_row else (self._x, self._y)
         self._products = np.asfortranarray(self._x.T @ y)
         self._gradient = self._products / len(y)
         self.coefficients = np.zeros_like(self._products)
@@ -110,30 +118,43 @@ class Descent:
         from sklearn.linear_model import enet_path
 
         columns = slice(None) if self._by_row else unit
-        x, y = self._x.T.take(working, axis=0).T, self._y[:, columns]
+        x, y = self._given[0].T.take(working, axis=0).T, self._given[1][:, columns]
         gram = products = None
-        if self._by_row and len(working) < len(x):
-            # The solver by row takes no Gram matrix, but a square root of one does as well.
-            basis, root = np.linalg.qr(x)
-            strength *= len(x) / len(root)
-            x, y = np.asfortranarray(root), np.asfortranarray(basis.T @ y)
-        elif not self._by_row and self._gram is not None and x.size > _SMALLEST_FOR_GRAM:
+        if self._by_row:
+            x, y = _shortened(x, y)
+            strength *= len(self._x) / len(x)
+        elif self._gram is not None and x.size > _SMALLEST_FOR_GRAM:
             gram = self._gram[working[:, None], working]
             products = self._products[working, unit]
-        _, path, _ = enet_path(
-            x,
-            y,
-            l1_ratio=self._l1_ratio,
-            alphas=np.array([strength]),
-            precompute=False if gram is None else gram,
-            Xy=products,
-            coef_init=self.coefficients[working, columns].T,
-            copy_X=False,
-            check_input=False,
-            tol=tolerance,
-            max_iter=_MOST_SWEEPS[tolerance],
-        )
-        self.coefficients[working, columns] = path[..., 0].T
+        most, work = _MOST_SWEEPS[tolerance], len(working) * y.size if gram is None else gram.size
+        sweeps = min(max(_WORK_IN_CALL // work, _FEWEST_SWEEPS), most)
+        for _ in range(most // sweeps):
+            self._before_call()
+            _, path, _, (taken,) = enet_path(
+                x,
+                y,
+                l1_ratio=self._l1_ratio,
+                alphas=np.array([strength]),
+                precompute=False if gram is None else gram,
+                Xy=products,
+                coef_init=self.coefficients[working, columns].T,
+                copy_X=False,
+                check_input=False,
+                tol=tolerance,
+                max_iter=sweeps,
+                return_n_iter=True,
+            )
+            self.coefficients[working, columns] = path[..., 0].T
+            if taken < sweeps:
+                break
+
+
+def _shortened(x: Array, y: Array) -> tuple[Array, Array]:
+    """Return a least-squares problem with the same solutions, and no more rows than columns."""
+    if len(x) <= x.shape[1]:
+        return x, y
+    basis, root = np.linalg.qr(x)
+    return np.asfortranarray(root), np.asfortranarray(basis.T @ y)
 
 
 def _entrants(pull: Array, limit: Array, tried: Array) -> Array:

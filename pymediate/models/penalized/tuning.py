@@ -1,6 +1,6 @@
 """The strength of the penalty that predicts held-out rows best."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,12 +58,17 @@ class Search:
     """
 
     def __init__(
-        self, folds: Sequence[Fold], y: Array, strongest: Array, l1_ratio: float, by_row: bool
+        self,
+        folds: Sequence[Fold],
+        y: Array,
+        strongest: Array,
+        new_descent: Callable[[Predictors, Array], Descent],
+        by_row: bool,
     ) -> None:
         self._strongest, self._by_row, self._folds = strongest, by_row, []
         for fold in folds:
             training, held_out = fold.responses(y)
-            descent = Descent(fold.training, training, l1_ratio, by_row)
+            descent = new_descent(fold.training, training)
             self._folds.append((descent, fold.held_out, held_out))
         self._least = np.full(len(strongest), np.inf)
         self._best_step = np.zeros(len(strongest), dtype=int)

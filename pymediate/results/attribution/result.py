@@ -127,7 +127,7 @@ class AttributionResult(Summarized):
 
         The panels are about cases, unless `outcome` says otherwise. Returns 2 by 2 Axes.
         """
-        self._mixture("plot_secondary")
+        table = self._mixture("plot_secondary").best.table
         rows, variables = self._fit.rows, self._variables
         code, scores = variables.outcome.code(outcome), queries.class_scores(self._fit.monotone)
         seen = rows.secondary[rows.outcome == code]
@@ -135,13 +135,12 @@ class AttributionResult(Summarized):
         labels = [f"{name} {variables.label(name)}" for name in self._codes]
         panels = []
         for cell in range(N_CELLS):
-            first, second, y = (np.full(len(grid), value) for value in (*divmod(cell, 2), code))
-            values = self._fit.estimates(
-                scores, queries.Evidence(first, second, y, grid, grid, None)
-            )
+            first, second, y = np.array([[cell // 2], [cell % 2], [code]])
+            group = replace(queries.Evidence.nothing(), first=first, second=second, outcome=y)
+            values = self._fit.curves(scores, group, table, grid)
             curves = pd.DataFrame(values, rows.centre + rows.scale * grid, labels)
             title = f"{variables.cell(cell)}, {setting(variables.outcome, code)}"
-            panels.append((title, None if np.isnan(values).all() else curves))
+            panels.append((title, None if values is None else curves))
         return plots.plot_curves(panels, str(variables.secondary), ax)
 
     @property
