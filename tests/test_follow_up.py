@@ -258,12 +258,12 @@ TWINS = {
     "binary to ordered": (
         {"families": ("binomial", "oprobit"), "mediators": "mb", "outcome": "grade"},
         lambda: smf.glm("mb ~ t + x + g", D, family=PROBIT).fit(),
-        lambda: ordered("grade ~ t + mb + x + g"),
+        lambda: models.polr("grade ~ t + mb + x + g", D, method="probit"),
     ),
     "ordered to quantile": (
         {"families": ("oprobit", "quantile"), "mediators": "grade", "outcome": "m", "tau_y": 0.7},
-        lambda: ordered("grade ~ t + x + g"),
-        lambda: smf.quantreg("m ~ t + grade + x + g", D).fit(q=0.7),
+        lambda: models.polr("grade ~ t + x + g", D, method="probit"),
+        lambda: models.rq("m ~ t + grade + x + g", D, 0.7),
     ),
 }
 
@@ -303,7 +303,7 @@ def test_refusals_of_a_batch():
         "takes no weights": {"families": ("gaussian", "quantile"), "weights": "w"},
         "only to a .tobit": {"lowery": 0},
         "2 data sets and 3 treatments": {"datasets": [D, D], "treatment": ["t", "mb", "yb"]},
-        "In y.t.m: .*unknown": {"covariates": "x + unknown"},
+        "Did you mean 'school'": {"covariates": "x + schol"},
         "two roles": {"outcome": "m"},
         "Did you mean 'robust_se'": {"robustSE": True},
         "To hold values fixed": {"covariates": {"x": 1}},
@@ -408,3 +408,14 @@ def test_after_bca_the_tests_have_bca_intervals():
             bootstrap_result=earlier,
         )
         np.testing.assert_allclose(found[0].conf_int, expected.confidence_interval, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("family", "outcome"),
+    [("binomial", "yb"), ("oprobit", "grade"), ("quantile", "y"), ("tobit", "yc")],
+)
+def test_every_family_of_a_batch_takes_r_formulas(family, outcome):
+    options = {"families": ("gaussian", family), "sims": 50, "rng": 0}
+    (written,) = mediations(D, "t", "m", outcome, "I(x^2) + factor(g)", **options).values()
+    (stored,) = mediations(D.eval("sq = x**2"), "t", "m", outcome, ["sq", "g"], **options).values()
+    assert_same(written, stored)

@@ -1,6 +1,6 @@
 """The analyses of a batch, as descriptions that any process can fit and run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +15,8 @@ from pymediate.analyses.options import naming
 from pymediate.analyses.setup import Setup
 from pymediate.analyses.variables import find_name
 from pymediate.arrays import chunks
+from pymediate.design.dialect.expressions import Scope
+from pymediate.design.dialect.terms import parse
 from pymediate.design.frame import Frame
 from pymediate.design.writing import quoted
 from pymediate.inference.blocks import Runner, numerical_work
@@ -44,6 +46,10 @@ class Recipe:
     names: dict[str, Any]
     settings: dict[str, Any]
 
+    def adjustment(self, columns: Container[Any]) -> str:
+        """Return the covariates as the end of a formula."""
+        return "".join(f" + {quoted(x)}" if x in columns else f" + ({x})" for x in self.terms)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -67,6 +73,9 @@ class Table:
             for argument, names in {**roles, **named}.items()
             for name in names
         }
+        # Here an unknown name is still compared with all the columns.
+        formula = f"{quoted(columns[roles['outcome'][0]])} ~ 1{recipe.adjustment(source.names)}"
+        parse(formula, Scope(dict.fromkeys(data.columns), recipe.names))
         shared = [name for name in data.columns if str(name) in text]
         shared += [columns[name] for (name,) in named.values()]
         kept = {name: source.column(name) for name in [*columns.values(), *shared]}
@@ -93,7 +102,7 @@ class Analysis:
         recipe, (family_m, family_y), (t, m, y) = self.recipe, self.recipe.families, self.columns
         frame = self.table.frame[list(dict.fromkeys([t, m, y, *self.table.shared]))].copy()
         frame[m], frame[y] = family_m.response(frame[m]), family_y.response(frame[y])
-        adjust = "".join(f" + {quoted(x)}" if x in frame else f" + ({x})" for x in recipe.terms)
+        adjust = recipe.adjustment(frame.columns)
         formula_m = f"{quoted(m)} ~ {quoted(t)}{adjust}"
         formula_y = f"{quoted(y)} ~ {quoted(t)} {recipe.joiner} {quoted(m)}{adjust}"
         return recipe.settings | {
@@ -120,7 +129,7 @@ class _Refitted(Origin):
         self._analysis = replace(analysis, rng=deepcopy(analysis.rng))
 
     @cached_property
-    def _arguments(self) -> Mapping[str, Any]:  # type: ignore[override]
+    def _arguments(self) -> Mapping[str, Any]:
         with numerical_work():
             call = signature(mediate).bind(**self._analysis.arguments())
         call.apply_defaults()

@@ -22,6 +22,11 @@ def evalue(result: MediationResult) -> EValues:
     ratios are first restated as ratios of the same means, on the same draws. A difference in a
     linear model's mean is taken to a risk ratio approximately, by the outcome's deviation.
 
+    Parameters
+    ----------
+    result
+        A result of `mediate` or `pool`. Its draws are used.
+
     References
     ----------
     VanderWeele and Ding (2017). Sensitivity analysis in observational research: introducing the

@@ -13,9 +13,7 @@ def describe_normal(
     """Return the rows of `intervals.describe`. With an allowance, the limits are Student's."""
     tail, spread = (1 + level) / 2, error * (1 if allowance is None else allowance.shortfall**0.5)
     score = -np.abs(estimate) / np.where(estimate == 0, 1, spread)
-    if allowance is None:
-        reach, beyond = special.ndtri(tail) * spread, special.ndtr(score)
-    else:
-        reach = special.stdtrit(allowance.df, tail) * spread
-        beyond = special.stdtr(allowance.df, score)
+    df = None if allowance is None else allowance.df
+    reach = spread * (special.ndtri(tail) if df is None else special.stdtrit(df, tail))
+    beyond = special.ndtr(score) if df is None else special.stdtr(df, score)
     return np.array([estimate, error, estimate - reach, estimate + reach, 2 * beyond])

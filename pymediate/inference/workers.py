@@ -38,9 +38,13 @@ def is_in_dask_task() -> bool:
     """Whether this runs on a worker, where joblib configures Dask whether asked to or not."""
     if not hasattr(_backend(), "client"):
         return False
-    from distributed.utils import thread_state
+    from distributed import get_worker
 
-    return hasattr(thread_state, "execution_state")
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
 
 
 def count_workers(n_jobs: int) -> int:

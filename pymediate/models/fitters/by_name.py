@@ -6,17 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.genmod import families
-from statsmodels.genmod.generalized_linear_model import GLM
-from statsmodels.miscmodels.ordinal_model import OrderedModel
-from statsmodels.regression.quantile_regression import QuantReg
 
 from pymediate.design.frame import Frame
 from pymediate.errors import MediationError, ModelError
-from pymediate.models.fitters.censored import Tobit
-from pymediate.models.fitters.inputs import from_formula, read_weights
-from pymediate.models.fitters.linear import least_squares
-from pymediate.models.fitters.ordered import fit_ordered
+from pymediate.models.fitters.censored import censored_regression
+from pymediate.models.fitters.linear import least_squares, probit_regression
+from pymediate.models.fitters.ordered import ordered_regression
+from pymediate.models.fitters.quantile import quantile_regression
 
 FAMILIES = ("gaussian", "binomial", "oprobit", "quantile", "tobit")
 WEIGHTED_FAMILIES = ("gaussian", "binomial", "tobit")
@@ -45,18 +41,13 @@ class Family:
     def _fit(self, formula: str, data: pd.DataFrame, weights: Any, names: dict[str, Any]) -> Any:
         if self.name == "gaussian":
             return least_squares(formula, data, weights, names)
-        if self.name == "quantile":
-            return from_formula(QuantReg, formula, data, names).fit(q=self.tau)
-        if self.name == "oprobit":
-            return fit_ordered(from_formula(OrderedModel, formula, data, names, distr="probit"))
-        argument = "weights" if self.name == "tobit" else "var_weights"
-        others = {} if weights is None else {argument: read_weights(weights, data)}
         if self.name == "binomial":
-            probit = families.Binomial(families.links.Probit())
-            return from_formula(GLM, formula, data, names, family=probit, **others).fit()
-        model = from_formula(Tobit, formula, data, names, **others)
-        model.lower, model.upper = self.limits
-        return model.fit()
+            return probit_regression(formula, data, weights, names)
+        if self.name == "quantile":
+            return quantile_regression(formula, data, self.tau, names)
+        if self.name == "oprobit":
+            return ordered_regression(formula, data, "probit", names)
+        return censored_regression(formula, data, self.limits, weights, names)
 
     def response(self, column: pd.Series) -> pd.Series:
         """Return a column as this family's response: truth values as numbers, levels in order."""

@@ -1,5 +1,6 @@
 """Tobit and parametric survival regression."""
 
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -186,10 +187,18 @@ def tobit(
         raise ArgumentError(
             f"lower must be below upper, each one number; got {lower!r} and {upper!r}."
         )
-    names = callers_names()
+    return censored_regression(
+        formula, data, (float(lower), float(upper)), weights, callers_names()
+    )
+
+
+def censored_regression(
+    formula: str, data: Any, limits: tuple[float, float], weights: Any, names: Mapping[str, Any]
+) -> Any:
+    """Return the fit of `tobit`, for a formula that sees `names`."""
     found, vectors = read_call(formula, data, names, {"weights": weights}, is_polynomial=False)
     model = from_formula(Tobit, found.formula, found.frame, names, **vectors)
-    model.lower, model.upper = float(lower), float(upper)
+    model.lower, model.upper = limits
     return model.fit()
 
 

@@ -131,6 +131,13 @@ def glm(
     return _fit_glm(found, names, vectors, family, is_quasi=is_quasi)
 
 
+def probit_regression(formula: str, data: Any, weights: Any, names: Mapping[str, Any]) -> Any:
+    """Return the fit of `glm` with a probit link, for a formula that sees `names`."""
+    given = {"weights": weights}
+    found, vectors = read_call(formula, data, names, given, response="event", allowed=["offset"])
+    return _fit_glm(found, names, vectors, families.Binomial(LINKS["probit"]()), is_quasi=False)
+
+
 def read_family(family: Any, link: str | None) -> tuple[str, str]:
     """Return the names of a family and its link, from any of R's spellings."""
     if match := _WITH_LINK.fullmatch(str(family)):

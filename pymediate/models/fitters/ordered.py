@@ -1,6 +1,7 @@
 """R's `polr`."""
 
 import warnings
+from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -46,7 +47,11 @@ def polr(formula: str, data: Any, *, method: str = "logistic") -> Any:
     statsmodels' OrderedModel result. R's `zeta` is
     `fit.model.transform_threshold_params(fit.params)[1:-1]`.
     """
-    distribution, names = METHODS[choose("method", method, METHODS)], callers_names()
+    return ordered_regression(formula, data, choose("method", method, METHODS), callers_names())
+
+
+def ordered_regression(formula: str, data: Any, method: str, names: Mapping[str, Any]) -> Any:
+    """Return the fit of `polr`, for a formula that sees `names`."""
     found, vectors = read_call(formula, data, names, {}, response="levels", allowed=["offset"])
     levels = found.formula.response[0].levels or []
     if not 2 <= len(levels) <= MOST_CATEGORIES:
@@ -60,17 +65,17 @@ def polr(formula: str, data: Any, *, method: str = "logistic") -> Any:
     built = from_formula(_Columns, found.formula, found.frame, names, drop_cols=["Intercept"])
     codes = built.data.orig_endog @ np.arange(len(levels))
     offset = vectors["offset"][found.rows] if vectors else None
-    model = OrderedModel(codes, built.data.orig_exog, offset, distribution, hasconst=False)
+    model = OrderedModel(codes, built.data.orig_exog, offset, METHODS[method], hasconst=False)
     model.formula, model.labels = found.formula, np.array(levels, dtype=object)
     for name in ("frame", "formula", "orig_endog", "missing_row_idx", "model_spec", "design_info"):
         if hasattr(built.data, name):
             setattr(model.data, name, getattr(built.data, name))
     model.data.ynames = found.formula.response[0].shown
     model.data.xnames[1 - len(levels) :] = map("{}/{}".format, levels, levels[1:])
-    return fit_ordered(model)
+    return _fit_ordered(model)
 
 
-def fit_ordered(model: Any) -> Any:
+def _fit_ordered(model: Any) -> Any:
     """Return an OrderedModel's result at the maximum, which its own optimizers are slow to find."""
     adapter = OrderedFit(SimpleNamespace(model=model, params=model.start_params), "The model")
     best, sample = adapter.alone()

@@ -1,6 +1,7 @@
 """R's `rq`."""
 
 import warnings
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -35,12 +36,16 @@ def rq(formula: str, data: Any, tau: float = 0.5) -> Any:
     """
     if not (isinstance(tau, Real) and 0 < tau < 1):
         raise ArgumentError(f"tau must be one number between 0 and 1, such as 0.5; got {tau!r}.")
-    names = callers_names()
+    return quantile_regression(formula, data, float(tau), callers_names())
+
+
+def quantile_regression(formula: str, data: Any, tau: float, names: Mapping[str, Any]) -> Any:
+    """Return the fit of `rq`, for a formula that sees `names`."""
     found, _ = read_call(formula, data, names, {})
     model = identified(from_formula(QuantReg, found.formula, found.frame, names))
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "Maximum number of iterations")
-        fit = _approach(model, float(tau))
+        fit = _approach(model, tau)
     adapter = QuantileFit(fit._results, "The model")
     fit._results.params[adapter.formula.order] = adapter.alone()[0].params
     return fit
