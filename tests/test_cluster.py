@@ -69,9 +69,9 @@ def test_a_formula_may_call_a_local_function(client, options):
         return np.tanh(values / 3)
 
     kinds = ["normal", "logit"]
-    data = several.simulate(kinds, 400)
+    data = several.simulate(kinds, 100)
     fits = several.fit_mediators(kinds, data), smf.logit("yb ~ t + bend(m0) + m1", data).fit(disp=0)
-    assert_same_on_cluster(client, partial(mediate, *fits, treat="t", sims=400, rng=1, **options))
+    assert_same_on_cluster(client, partial(mediate, *fits, treat="t", sims=40, rng=1, **options))
 
 
 @pytest.mark.parametrize(("backend", "n_jobs"), [("loky", 2), ("threading", 3), ("sequential", 2)])

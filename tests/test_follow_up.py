@@ -257,12 +257,12 @@ TWINS = {
     ),
     "binary to ordered": (
         {"families": ("binomial", "oprobit"), "mediators": "mb", "outcome": "grade"},
-        lambda: smf.glm("mb ~ t + x + g", D, family=PROBIT).fit(),
-        lambda: models.polr("grade ~ t + mb + x + g", D, method="probit"),
+        lambda: smf.glm("mb ~ t + x + g", D, family=PROBIT).fit(tol=1e-12),
+        lambda: ordered("grade ~ t + mb + x + g"),
     ),
     "ordered to quantile": (
         {"families": ("oprobit", "quantile"), "mediators": "grade", "outcome": "m", "tau_y": 0.7},
-        lambda: models.polr("grade ~ t + x + g", D, method="probit"),
+        lambda: ordered("grade ~ t + x + g"),
         lambda: models.rq("m ~ t + grade + x + g", D, 0.7),
     ),
 }

@@ -128,6 +128,11 @@ def pair_rows(fits: tuple[Fit, ...], dropobs: bool) -> Pairing:
     if any((fit.weights < 0).any() or (fit.repeats < 0).any() for fit in fits):
         raise DataError("Some weights are negative. Fit the models with weights from zero up.")
     used = [np.flatnonzero(fit.weights * fit.repeats) for fit in fits]
+    if all(
+        _is_paired((fit, fits[-1]), (own, used[-1]))
+        for fit, own in zip(fits[:-1], used, strict=False)
+    ):
+        return Pairing(fits, tuple(used))
     positions = np.full((len(fits), len(fits[-1].weights)), -1)
     positions[-1, used[-1]] = used[-1]
     for k, fit in enumerate(fits[:-1]):
@@ -144,14 +149,20 @@ def pair_rows(fits: tuple[Fit, ...], dropobs: bool) -> Pairing:
     return Pairing(fits, tuple(shared[:, np.argsort(shared[0], kind="stable")]))
 
 
+def _is_paired(fits: tuple[Fit, Fit], used: Sequence[Array]) -> bool:
+    """Whether both used the same rows of the very same frame."""
+    first, second = (fit.formula for fit in fits)
+    return first.frame.is_same_object(second.frame) and np.array_equal(
+        first.rows[used[0]], second.rows[used[1]]
+    )
+
+
 def _match(fits: tuple[Fit, Fit], used: list[Array]) -> tuple[Array, Array]:
     """Match by position in one frame, else by index label, else in order. Values must agree."""
+    if _is_paired(fits, used):
+        return used[0], used[1]
     indexes = [fit.formula.frame.index for fit in fits]
     keys = [fit.formula.rows[rows] for fit, rows in zip(fits, used, strict=True)]
-    if fits[0].formula.frame.is_same_object(fits[1].formula.frame) and np.array_equal(
-        keys[0], keys[1]
-    ):
-        return used[0], used[1]
     is_one_frame = indexes[0].equals(indexes[1])
     candidates = []
     if is_one_frame or all(index.is_unique for index in indexes):
