@@ -135,7 +135,7 @@ class Likelihood:
         """Do the E-step."""
         logits, means, log_variances = split(parameters[self.layout.index])
         shares = logits[0] @ self.x
-        value = -self.mass @ _normalize(shares) - self.total * np.log(2 * np.pi) / 2
+        value = -self.mass @ logit.normalize(shares) - self.total * np.log(2 * np.pi) / 2
         # One product then gives a group's standardized residuals and its log weights.
         maps = np.zeros((2, N_CELLS, len(shares), self.layout.width + 1))
         maps[0, ..., :-1], maps[0, ..., -1], maps[1, ..., :-1] = -means, 1, logits
@@ -146,7 +146,7 @@ class Likelihood:
             both = by_place.take(group.places, axis=1) @ group.values
             residual, joint = both[0], both[1]
             joint -= 0.5 * residual * residual
-            value += group.counts @ _normalize(joint)
+            value += group.counts @ logit.normalize(joint)
             memberships.append(joint)
             residuals.append(residual)
         relative = parameters[self._variances] - np.log(self.spread)
@@ -236,18 +236,6 @@ class Likelihood:
         curvature[self._variances] = pull
         expected.ravel()[:: size + 1] += curvature
         return score, observed + expected, expected
-
-
-def _normalize(logs: Array) -> Array:
-    """Turn log weights[class, row] into probabilities in place, and return their log totals."""
-    top = np.maximum.reduce(logs)
-    if len(logs) == 1:
-        logs[:] = 1
-        return top
-    logs -= top
-    totals = np.add.reduce(np.exp(logs, out=logs))
-    logs *= 1 / totals
-    return top + np.log(totals)
 
 
 def _pairs(entries: Array, size: int) -> Array:
