@@ -20,6 +20,7 @@ from pymediate import (
     MediationError,
     MediationResult,
     amelidiate,
+    effect_curve,
     mediate,
     mediations,
     models,
@@ -305,6 +306,7 @@ def test_refusals_of_a_batch():
         "2 data sets and 3 treatments": {"datasets": [D, D], "treatment": ["t", "mb", "yb"]},
         "Did you mean 'school'": {"covariates": "x + schol"},
         "two roles": {"outcome": "m"},
+        "Several columns are named": {"datasets": D.rename(columns={"mb": "m"})},
         "Did you mean 'robust_se'": {"robustSE": True},
         "To hold values fixed": {"covariates": {"x": 1}},
     }.items():
@@ -419,3 +421,13 @@ def test_every_family_of_a_batch_takes_r_formulas(family, outcome):
     (written,) = mediations(D, "t", "m", outcome, "I(x^2) + factor(g)", **options).values()
     (stored,) = mediations(D.eval("sq = x**2"), "t", "m", outcome, ["sq", "g"], **options).values()
     assert_same(written, stored)
+
+
+def test_a_pooled_curve_has_one_grid_for_an_imputed_moderator():
+    results = [
+        run(ols("m ~ t * x", data), ols("y ~ t + m", data), sims=50)
+        for data in (D, D.assign(x=1.1 * D["x"]))
+    ]
+    grid = np.linspace(*D["x"].quantile([0.05, 0.95]), 11)
+    expected = sum(effect_curve(one, "x", grid).tidy()["estimate"] for one in results) / 2
+    np.testing.assert_allclose(effect_curve(pool(results), "x").tidy()["estimate"], expected)

@@ -19,6 +19,7 @@ from pymediate.design.dialect.expressions import Scope
 from pymediate.design.dialect.terms import parse
 from pymediate.design.frame import Frame
 from pymediate.design.writing import quoted
+from pymediate.errors import DataError
 from pymediate.inference.blocks import Runner, numerical_work
 from pymediate.models.fitters.by_name import Family, plain_frame
 from pymediate.results.mediation import MediationResult
@@ -79,6 +80,10 @@ class Table:
         shared = [name for name in data.columns if str(name) in text]
         shared += [columns[name] for (name,) in named.values()]
         kept = {name: source.column(name) for name in [*columns.values(), *shared]}
+        for name in (name for name, column in kept.items() if np.ndim(column) > 1):
+            raise DataError(
+                f"Several columns are named {name!r}. Rename them, or drop all but one."
+            )
         return cls(plain_frame(kept, set(columns.values()), text), columns, shared)
 
 
@@ -147,10 +152,15 @@ def run_all(analyses: list[Analysis], runner: Runner) -> list[MediationResult]:
     Threads never take whole analyses, whose time goes to the interpreter.
     """
     origins = [_Refitted(analysis) for analysis in analyses]
-    is_shared = 1 < runner.n_processes <= len(analyses)
-    n_jobs = 1 if is_shared else runner.n_jobs
-    progress = False if is_shared or runner.progress is False else None
-    results = replace(runner, n_jobs=runner.n_jobs if is_shared else 1).map(
+    n_jobs: int | None
+    progress: bool | None
+    if 1 < runner.n_processes <= len(analyses):
+        n_jobs, progress = 1, False
+    else:
+        # A slow analysis gets a bar of its own, below that of the batch.
+        n_jobs, progress = runner.n_jobs, False if runner.progress is False else None
+        runner = replace(runner, n_jobs=1)
+    results = runner.map(
         lambda block: analyses[block.start].run(n_jobs, progress),
         chunks(len(analyses), 1),
         0,

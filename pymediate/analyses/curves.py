@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from pymediate.analyses.arms import Variable
-from pymediate.analyses.follow_up import Rerun, each_imputation
+from pymediate.analyses.follow_up import Rerun, each_imputation, read_origin
 from pymediate.analyses.options import MOST_NUMBERS
 from pymediate.analyses.setup import Setup
 from pymediate.analyses.variables import find_name
@@ -16,11 +16,11 @@ from pymediate.errors import ArgumentError
 from pymediate.results.effect_table import EffectCurve
 from pymediate.results.estimates import label_rows
 from pymediate.results.mediation import MediationResult
+from pymediate.results.pooled import PooledResult
 
 MOST_VALUES, MOST_MEANS, _DEFAULT_VALUES = 200, 10_000, 11
 
 
-@each_imputation
 def effect_curve(
     result: MediationResult, variable: str, values: Any = None, **settings: Any
 ) -> EffectCurve:
@@ -40,12 +40,17 @@ def effect_curve(
     **settings
         `sims`, `conf_level`, `rng`, `n_jobs` or `progress`. By default, those of `result`.
     """
+    if isinstance(result, PooledResult):
+        # The imputed data sets differ, and must share one grid.
+        first = read_origin("effect_curve", result._members[0]).setup
+        values = _grid(_column(first, variable), values)
+    return _curve(result, variable, values, **settings)
+
+
+@each_imputation
+def _curve(result: MediationResult, variable: str, values: Any, **settings: Any) -> EffectCurve:
     rerun = Rerun.of("effect_curve", result, **settings)
-    setup, designs = rerun.setup, [model.design for model in rerun.setup.problem.models]
-    names = {name for design in designs for name in design.data} - set(setup.problem.names)
-    column = Variable(
-        find_name("variable", variable, names, "the treatment or a covariate"), designs
-    )
+    setup, column = rerun.setup, _column(rerun.setup, variable)
     values = list(dict.fromkeys(column.read_value("values", v) for v in _grid(column, values)))
     _check_size(result, setup, len(values))
     if column.name == setup.treat:
@@ -67,6 +72,12 @@ def effect_curve(
         variable=column.name,
         _is_continuous=not column.is_discrete and len(values) > 1,
     )
+
+
+def _column(setup: Setup, variable: str) -> Variable:
+    designs = [model.design for model in setup.problem.models]
+    names = {name for design in designs for name in design.data} - set(setup.problem.names)
+    return Variable(find_name("variable", variable, names, "the treatment or a covariate"), designs)
 
 
 def _check_size(result: MediationResult, setup: Setup, count: int) -> None:

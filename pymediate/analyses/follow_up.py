@@ -146,9 +146,8 @@ def each_imputation(function: F) -> F:
             return function(result, *arguments, **settings)
         if settings.get("conf_level") is None:
             settings["conf_level"] = result.conf_level
-        first, *others = tables = [function(own, *arguments, **settings) for own in result._members]
-        if not all(first._rows.equals(other._rows) for other in others):
-            raise ArgumentError("The imputed data sets give different grids. Pass the values.")
+        tables = [function(own, *arguments, **settings) for own in result._members]
+        first = tables[0]
         notes = [*(table.notes for table in tables), result._notes]
         pooling = replace(result._pooling, level=first.conf_level)
         return replace(
