@@ -348,6 +348,14 @@ def test_table_and_plot(pair):
     assert [label.get_text() for label in ax.get_yticklabels()] == [str(g) for g in range(1, 41)]
 
 
+@pytest.mark.parametrize("boot", [False, True])
+def test_too_many_draws_of_the_groups_are_refused(boot):
+    members = two_levels()[1].assign(t=lambda d: np.arange(len(d)) % 2)
+    members["m"] += np.random.default_rng(0).normal(size=len(members))
+    with pytest.raises(ArgumentError, match="past the limit of 250,000,000"):
+        run(mixed("m ~ t", members), mixed("y ~ t + m", members), sims=10**6, boot=boot)
+
+
 def test_refusals(pair):
     with pytest.raises(ArgumentError, match="quasi-bayes"):
         plug_in(*pair).tidy(by="group")

@@ -79,9 +79,7 @@ def glmer(family: Family, name: str) -> Family:
     return Family(
         family.draw,
         family.mean,
-        lambda f, rows: models.glmer(
-            f"{f} + (1 | g)", pd.DataFrame(rows), name, method="Nelder-Mead"
-        ),
+        lambda f, rows: models.glmer(f"{f} + (1 | g)", pd.DataFrame(rows), name, method="SLSQP"),
     )
 
 

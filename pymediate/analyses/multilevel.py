@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from pymediate.analyses.uncertainty import FEW_CLUSTERS, Uncertainty, read_uncer
 from pymediate.arrays import Array
 from pymediate.engine.groups import plan_by_group
 from pymediate.errors import ArgumentError, ModelError, suggestion
-from pymediate.inference.base import Draws, Planner
+from pymediate.inference.base import Draws, Plan, Planner, check_size
 from pymediate.inference.quasi_bayes import group_sampling_error
 from pymediate.models.covariance import Covariance
 from pymediate.models.mixed.model import Grouping, MixedFit
@@ -37,8 +36,14 @@ class Levels:
         """Return the draws of the whole sample, and means[draw, group, output, scenario]."""
         sampled, groupings = self.sampled * population, [self.reported.codes]
         groupings += [codes for codes in sampled if codes is not self.reported.codes]
-        draws = quasi_bayes(partial(plan_by_group, planner, groupings))
         sizes = [np.bincount(codes) for codes in groupings]
+
+        def by_group(params: Array, resampled: bool) -> Plan:
+            plan = plan_by_group(planner, groupings, params, resampled)
+            check_size(len(params), plan.estimate.size * sum(map(len, sizes)), "means of groups")
+            return plan
+
+        draws = quasi_bayes(by_group)
         whole, *parts = np.split(draws.draws, np.cumsum([1, *map(len, sizes[:-1])]), axis=1)
         means = replace(draws, draws=whole[:, 0].copy())
         for codes, part, size in zip(groupings, parts, sizes, strict=True):

@@ -5,6 +5,19 @@ from dataclasses import dataclass, replace
 from typing import Protocol, TypeAlias
 
 from pymediate.arrays import Array
+from pymediate.errors import ArgumentError
+
+# Draws times the parameters or means of each. An array of as many takes 2 GB.
+MOST_DRAWN = 250_000_000
+
+
+def check_size(sims: int, count: int, what: str) -> None:
+    """Raise if `sims` draws of `count` numbers each are too many to keep."""
+    if sims * count > MOST_DRAWN:
+        raise ArgumentError(
+            f"{sims:,} draws of {count:,} {what} are past the limit of {MOST_DRAWN:,} numbers. "
+            f"Pass sims={MOST_DRAWN // count:_} or fewer."
+        )
 
 
 class Means(Protocol):

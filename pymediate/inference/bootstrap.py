@@ -7,7 +7,7 @@ import numpy as np
 
 from pymediate.arrays import Array, chunks
 from pymediate.errors import EstimationError
-from pymediate.inference.base import Derived, Draws, Means, Planner
+from pymediate.inference.base import Derived, Draws, Means, Planner, check_size
 from pymediate.inference.blocks import Runner
 from pymediate.inference.intervals import robust_spread
 from pymediate.inference.resamples import Bootstrap, Jackknife, Resamples, Units, blocks_of
@@ -35,6 +35,7 @@ def bootstrap(
     remedy: str = 'Merge sparse categories, simplify the models, or use method="quasi-bayes".',
 ) -> Draws:
     """Resample rows or clusters. For a `population`, average over the resampled rows too."""
+    check_size(sims, len(params), "parameters")
     job = _Job(params, refitters, sample, population, runner, derived)
     resamples = Bootstrap(Units(sample), sims, int(rng.integers(2**63)))
     refits = job.refit(resamples, "Refitting")

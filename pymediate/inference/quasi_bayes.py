@@ -4,7 +4,7 @@ import numpy as np
 
 from pymediate.arrays import Array, chunks, triangular_root
 from pymediate.errors import EstimationError
-from pymediate.inference.base import Draws, Planner
+from pymediate.inference.base import Draws, Planner, check_size
 from pymediate.inference.blocks import Runner
 from pymediate.sampling import Sample
 
@@ -21,8 +21,10 @@ def quasi_bayes(
     runner: Runner,
 ) -> Draws:
     """Draw the means. With a `population`, add the error of having sampled its rows."""
+    check_size(sims, len(params), "parameters")
     draws = params + rng.standard_normal((sims, covariance_root.shape[1])) @ covariance_root.T
     plan = planner(draws, False)
+    check_size(sims, plan.estimate.size, "means")
     evaluate = plan.means
     blocks = chunks(sims, max(32, int(_BLOCK_NS / evaluate.cost)))
     means = np.vstack(runner.map(lambda b: evaluate(draws[b]), blocks, evaluate.cost, "Drawing"))
