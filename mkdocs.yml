@@ -62,6 +62,7 @@ nav:
       - api-results.md
       - methods.md
       - speed.md
+      - calibration.md
       - large-jobs.md
       - pairs.md
       - architecture.md

@@ -56,6 +56,11 @@ def amelidiate(g: Results) -> PooledResult:
     """Pool what `mediations` gave on imputed data sets as R does, by stacking their draws.
 
     That is too narrow with few imputations, which `pool` allows for.
+
+    Parameters
+    ----------
+    g
+        The results, as for `pool`.
     """
     return _pooled(g, None, is_stacked=True)
 
