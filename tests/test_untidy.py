@@ -46,7 +46,7 @@ def test_a_quantity_fitted_as_categories_is_named_unless_they_were_asked_for(col
 
 
 def test_adjust_refuses_numbers_stored_as_text():
-    with pytest.raises(DataError, match="In adjust, 'w' holds numbers stored as text"):
+    with pytest.raises(DataError, match="The covariate 'w' holds numbers stored as text"):
         pymediate.multimed("y", "m", "x", "t", ["w"], data=DATA.assign(w=STEPS.astype(str)))
 
 

@@ -46,12 +46,12 @@ class Covariates:
         for name, column in table.items():
             if not is_numeric(column) and column.nunique() > MOST_LEVELS:
                 raise DataError(
-                    f"{name!r} has {column.nunique():,} categories, and adjust takes up to "
+                    f"{name!r} has {column.nunique():,} categories, and a covariate can have "
                     f"{MOST_LEVELS}. Convert it to numbers, merge categories or leave it out."
                 )
             is_text = formula is None and column.dtype == object
             if is_text and (doubt := quantity_note(name, column.unique().tolist())):
-                raise DataError(f"In adjust, {doubt[0]}")
+                raise DataError(f"The covariate {doubt[0]}")
         whole = cls(table, formula)
         names, matrix = whole._expand(table)
         redundant = dependent_columns(triangular_root(matrix))

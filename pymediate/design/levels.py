@@ -22,6 +22,8 @@ def observed_levels(column: Any) -> list[Any]:
     distinct = pd.unique(column)
     if isinstance(distinct, pd.Categorical):
         return list(distinct.remove_unused_categories().categories.tolist())
+    if is_numeric(distinct):
+        return list(np.sort(np.asarray(distinct[~pd.isna(distinct)])).tolist())
     values = [value for value in distinct.tolist() if not pd.isna(value)]
     if all(isinstance(value, str) for value in values):
         return sorted(values, key=dictionary_order)
