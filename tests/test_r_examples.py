@@ -347,7 +347,7 @@ def test_amelidiate(r):
 def test_the_vignette_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     vignette = runpy.run_path(str(Path(__file__).parent.parent / "vignettes" / "r_package.py"))
-    vignette["main"](sims=20, with_students=False)
+    vignette["main"](sims=20)
     printed = capsys.readouterr().out
     for title in ("Sensitivity Analysis", "Moderated Mediation", "Interaction", "Imputations"):
         assert title in printed

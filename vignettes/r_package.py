@@ -165,14 +165,13 @@ def batches(sims, rng):
     save("pooled", show("Twenty imputations", pymediate.amelidiate(batch)).plot())
 
 
-def main(sims, with_students=True):
+def main(sims):
     rng = np.random.default_rng(2014)
     mediate = partial(pymediate.mediate, treat="treat", sims=sims, rng=rng)
     linear_models(mediate, rng)
     other_models(mediate)
     framing_experiment(mediate)
-    if with_students:
-        students(mediate)
+    students(mediate)
     batches(sims, rng)
 
 
