@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from tqdm import tqdm
 
 import pymediate as pm
 from pymediate.arrays import chunks
@@ -93,3 +94,19 @@ def test_a_task_ends_at_its_checkpoint_once_its_call_has_failed():
     was_ended = ended.wait(60)
     ended.set()
     assert was_ended
+
+
+def test_an_interrupt_while_a_bar_is_drawn_leaves_tqdm_unlocked(monkeypatch):
+    """Its monitor thread would wait for the lock, and some versions wait for that at exit."""
+
+    def interrupt(*arguments, **options):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tqdm, "display", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        Runner(1, progress=True).map(str, chunks(2, 1), 1, "")
+    other = threading.Thread(target=tqdm.write, args=[""], daemon=True)
+    other.start()
+    other.join(10)
+    assert not other.is_alive()

@@ -26,6 +26,13 @@ _WORTH_SHARING_NS = 6e6
 _PROGRESS_DELAY_SECONDS = 2
 
 
+class _Bar(tqdm):  # type: ignore[type-arg]
+    def refresh(self, nolock: bool = False, lock_args: Any = None) -> None:
+        """tqdm's own keeps its lock if interrupted, and the process can then hang at exit."""
+        with self.get_lock():  # type: ignore[no-untyped-call]
+            super().refresh(nolock=True)
+
+
 @dataclass(frozen=True)
 class Runner:
     """Where work runs and whether it shows progress. Neither changes a number."""
@@ -67,9 +74,9 @@ class Runner:
         is_shared = not is_in_dask_task() if uses_processes() else cost > _WORTH_SHARING_NS
         return self.n_jobs or get_active_backend()[1] or (-1 if is_shared else 1)
 
-    def _bar(self, total: int, label: str) -> "tqdm[Any]":
+    def _bar(self, total: int, label: str) -> _Bar:
         is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        return tqdm(
+        return _Bar(
             total=total,
             desc=label,
             unit=f" {self.unit}",
