@@ -116,3 +116,32 @@ def test_groups_effects_are_pooled_by_the_same_rules():
     first = pool(results).tidy(by="group").query("effect == 'ade'").iloc[0]
     assert_limits(first[["conf_low", "conf_high"]].tolist(), limits, 0.03)
     assert first["std_error"] == pytest.approx(error, rel=0.02)
+
+
+def test_the_delta_methods_p_value_is_students_at_any_level():
+    rows, _ = trial(6)
+    rows["m"] = np.random.default_rng(1).normal(size=len(rows))
+    fits = [smf.ols(f, rows).fit() for f in ("m ~ t", "y ~ t + m")]
+    exact = smf.ols("y ~ t", rows.groupby("g").mean()).fit().pvalues["t"]
+    for level in (0.8, 0.99):
+        result = mediate(*fits, treat="t", cluster="g", method="delta", conf_level=level)
+        assert result.z0_p == pytest.approx(exact, rel=0.05)
+
+
+def test_a_fixed_covariate_counts_only_its_own_clusters():
+    rows = trial(60)[0].assign(w=lambda d: 1 * (d.g < 6))
+    rows["m"] = np.random.default_rng(1).normal(size=len(rows))
+    fits = [smf.ols(f, rows).fit() for f in ("m ~ t * w", "y ~ t * w + m")]
+    result = mediate(*fits, treat="t", cluster="g", method="delta", covariates={"w": 1})
+    exact = smf.ols("y ~ t", rows[rows.g < 6].groupby("g").mean()).fit().conf_int().loc["t"]
+    assert_limits(result.z0_ci, exact, 0.02)
+
+
+@pytest.mark.parametrize("scale", ["difference", "odds_ratio"])
+def test_probabilities_stay_in_range_on_four_clusters(scale):
+    rows, _ = trial(4, 50)
+    rows["y"] = 1 * (rows.m + np.random.default_rng(1).logistic(size=200) > 10.5)
+    fits = smf.ols("m ~ t", rows).fit(), smf.logit("y ~ t + m", rows).fit(disp=0)
+    result = mediate(*fits, treat="t", cluster="g", scale=scale, rng=1)
+    assert np.isfinite(result.tidy().select_dtypes("number")).all(axis=None)
+    assert scale != "difference" or np.abs(result.tau_sims).max() <= 1

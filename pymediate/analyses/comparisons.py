@@ -17,6 +17,7 @@ from pymediate.design.writing import quoted
 from pymediate.engine.effects import Label
 from pymediate.errors import ArgumentError, listing
 from pymediate.inference import intervals
+from pymediate.inference.allowance import Allowance
 from pymediate.inference.blocks import numerical_work
 from pymediate.inference.normal import describe_normal
 from pymediate.results.comparisons import Comparison
@@ -200,8 +201,11 @@ def _compare(
     estimate, draws = (np.where(is_equal, x._null, values) for values in (estimate, draws))
     draws = draws.reshape(len(draws), -1)
     is_normal = x.method == "delta" and not isinstance(x, PooledResult)
-    describe = _describe_normal if is_normal else intervals.describe
-    numbers = describe(draws, estimate.ravel(), x._null, level)
+    if is_normal:
+        df = None if source.means is None else source.means.df
+        numbers = _describe_normal(draws, estimate.ravel(), x._null, level, df)
+    else:
+        numbers = intervals.describe(draws, estimate.ravel(), x._null, level)
     if source.means is not None and (weights := source.means.jackknife_weights) is not None:
         skew = intervals.jackknife_acceleration(jackknife[0].reshape(len(weights), -1), weights)
         numbers[2:4] = intervals.bca_interval(draws, estimate.ravel(), skew, level)
@@ -211,10 +215,15 @@ def _compare(
     return table.assign(**dict(zip(NUMBERS, numbers, strict=True))), draws
 
 
-def _describe_normal(draws: Array, estimate: Array, null: float, level: float) -> Array:
+def _describe_normal(
+    draws: Array, estimate: Array, null: float, level: float, df: float | None
+) -> Array:
     """The delta method's draws have exactly its covariance, on the log scale for ratios."""
     draws, center = (np.log(values) if null else values for values in (draws, estimate))
-    _, error, *limits, p_value = describe_normal(center, draws.std(axis=0, ddof=1), level)
+    allowance = None if df is None else Allowance(df)
+    _, error, *limits, p_value = describe_normal(
+        center, draws.std(axis=0, ddof=1), level, allowance
+    )
     error, ends = (error * estimate, np.exp(limits)) if null else (error, limits)
     return np.array([estimate, error, *ends, p_value])
 

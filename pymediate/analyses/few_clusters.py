@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from pymediate.analyses.arms import Arms
 from pymediate.analyses.setup import Setup
 from pymediate.arrays import Array
 from pymediate.design.matrix import Design
+from pymediate.engine.problem import Problem
 from pymediate.inference.allowance import Allowance
-from pymediate.inference.base import Draws
+from pymediate.inference.base import Draws, Widening
 from pymediate.models.base import Model
 from pymediate.models.covariance import Covariance
 from pymediate.models.mixed.model import MixedModel
@@ -18,18 +20,32 @@ from pymediate.sampling import Sample, is_within
 
 
 def allow_for_few_clusters(
-    setup: Setup, means: Draws, level: float, *, is_bootstrap: bool, population: bool
+    setup: Setup, problems: Sequence[Problem], means: Draws, *, is_bootstrap: bool, population: bool
 ) -> Draws:
     """Return the means, widened for whichever model's error rests on the fewest clusters."""
     sample = setup.uncertainty.sample
     if sample.clusters is None or sample.n_clusters is None:
         return means
-    if worst := find_allowance(setup, is_bootstrap=is_bootstrap, population=population):
+    # Each problem has its own arms, whose fixed covariates may rest on fewer clusters.
+    each = [
+        replace(setup, arms=replace(setup.arms, changes=(own.arms[0], own.arms[1])))
+        for own in problems
+    ]
+    found = [find_allowance(one, is_bootstrap=is_bootstrap, population=population) for one in each]
+    if allowances := [own for own in found if own is not None]:
+        outputs, outcome = len(means.estimate) // len(problems), setup.problem.outcome
+        if means.root is not None:
+            sizes = np.sqrt([own.shortfall for own in allowances]).repeat(outputs)[:, None]
+            return replace(means, root=means.root * sizes, df=min(own.df for own in allowances))
+        scales = np.transpose([own.scales(len(means.draws)) for own in allowances])
         # A mixed model's means at its predicted coefficients are not the center of its draws.
         is_off_center = setup.levels is not None and not is_bootstrap
-        return worst.widen(
-            means, means.draws.mean(axis=0) if is_off_center else means.estimate, level
+        widening = Widening(
+            scales.repeat(outputs, axis=1)[..., None],
+            means.draws.mean(axis=0) if is_off_center else means.estimate,
+            outcome.is_probability or outcome.categories is not None,
         )
+        return replace(means, widening=widening)
     if means.row_error is None:
         return means
     scales = Allowance(sample.n_clusters - 1).scales(len(means.draws))
@@ -41,18 +57,18 @@ def find_allowance(setup: Setup, *, is_bootstrap: bool, population: bool) -> All
     sample = setup.uncertainty.sample
     if is_bootstrap:
         designs = [model.design for model in setup.problem.models]
-        return allowance_of_arms(designs, setup.treat, setup.arms, sample, is_bootstrap=True)
+        return allowance_of_arms(designs, setup.arms, sample, is_bootstrap=True)
     pairs = zip(setup.problem.models, setup.uncertainty.covariances, strict=True)
     return _worst([own for pair in pairs if (own := _of_covariance(setup, *pair, population))])
 
 
 def allowance_of_arms(
-    designs: Sequence[Design], name: str, arms: Arms, sample: Sample, *, is_bootstrap: bool
+    designs: Sequence[Design], arms: Arms, sample: Sample, *, is_bootstrap: bool
 ) -> Allowance | None:
     """Return that for the effect of a variable, by a cluster sandwich or by resampling clusters."""
     if (clusters := sample.clusters) is None:
         return None
-    found = [_of_arms(design, name, arms, sample.mass, clusters) for design in designs]
+    found = [_of_arms(design, arms, sample.mass, clusters) for design in designs]
     return _worst([_corrected(own, clusters, is_bootstrap=is_bootstrap) for own in found])
 
 
@@ -90,9 +106,9 @@ def _of_covariance(
 
 
 def _of_treatment(setup: Setup, model: Model, clusters: Array) -> Allowance:
-    return _of_arms(model.design, setup.treat, setup.arms, setup.uncertainty.sample.mass, clusters)
+    return _of_arms(model.design, setup.arms, setup.uncertainty.sample.mass, clusters)
 
 
-def _of_arms(design: Design, name: str, arms: Arms, mass: Array, clusters: Array) -> Allowance:
-    control, treated = (mass @ design.at({name: changes[name]}) for changes in arms.changes)
+def _of_arms(design: Design, arms: Arms, mass: Array, clusters: Array) -> Allowance:
+    control, treated = (mass @ design.at(changes) for changes in arms.changes)
     return Allowance.of_contrast(design.matrix, treated - control, mass, clusters)

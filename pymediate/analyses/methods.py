@@ -58,7 +58,7 @@ class Inference:
         else:
             means = self._resample() if is_bootstrap else self._linearize()
         means = allow_for_few_clusters(
-            self.setup, means, self.level, is_bootstrap=is_bootstrap, population=self.population
+            self.setup, self.problems, means, is_bootstrap=is_bootstrap, population=self.population
         )
         return means, groups
 

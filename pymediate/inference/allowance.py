@@ -1,9 +1,8 @@
 """Allow for an error that was estimated from few clusters, as Student's t does for few rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from pymediate.arrays import Array
 from pymediate.inference.base import Draws
@@ -54,11 +53,7 @@ class Allowance:
         """Return what to multiply each of `count` normal errors by."""
         return self.shortfall**0.5 * student_scales(count, self.df)
 
-    def widen(self, means: Draws, center: Array, level: float) -> Draws:
-        """Move each draw from `center`. The delta method gets Student's limits at this level."""
-        if means.root is not None:
-            tail = (1 + level) / 2
-            ratio = special.stdtrit(self.df, tail) / special.ndtri(tail)
-            return replace(means, root=means.root * ratio * self.shortfall**0.5)
+    def widen(self, means: Draws, center: Array) -> Draws:
+        """Move each draw from `center`, for effects that are differences."""
         added = (means.draws - center) * (self.scales(len(means.draws)) - 1)[:, None, None]
         return means.plus(added)

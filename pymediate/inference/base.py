@@ -67,6 +67,18 @@ Planner: TypeAlias = Callable[[Array, bool], Plan]
 
 
 @dataclass(frozen=True)
+class Widening:
+    """Each draw's distance from `center` is multiplied by scales[draw, output, 1].
+
+    That is done last and on the effects' own scale, so that it moves no estimate.
+    """
+
+    scales: Array
+    center: Array
+    is_probability: bool
+
+
+@dataclass(frozen=True)
 class Draws:
     """The means at the fitted parameters, and at each draw or resample.
 
@@ -81,6 +93,8 @@ class Draws:
         to the means, so a ratio scale adds it to their logs instead.
     root
         For the delta method, the means' change for each of some independent standard normals.
+    widening, df
+        The allowance for few clusters: of draws, and of the delta method.
     """
 
     estimate: Array
@@ -90,6 +104,8 @@ class Draws:
     jackknife_weights: Array | None = None
     row_error: Array | None = None
     root: Array | None = None
+    widening: Widening | None = None
+    df: float | None = None
 
     def plus(self, error: Array) -> "Draws":
         """Add to the draws and to `row_error`."""

@@ -54,8 +54,12 @@ def as_scenarios(means: Draws, count: int) -> Draws:
     def moved(values: Array) -> Array:
         return np.concatenate(np.split(values, count, axis=-2), axis=-1)
 
+    if (widening := means.widening) is not None:
+        scales = np.max(np.split(widening.scales, count, axis=-2), axis=0)
+        widening = replace(widening, scales=scales, center=moved(widening.center))
     return replace(
         means,
+        widening=widening,
         estimate=moved(means.estimate),
         draws=moved(means.draws),
         jackknife=None if means.jackknife is None else moved(means.jackknife),

@@ -9,10 +9,12 @@ import pandas as pd
 from scipy import special
 
 from pymediate.arrays import Array
-from pymediate.engine.effects import JOINT, Contrasts, Effects
+from pymediate.engine.effects import JOINT, Contrasts, Effects, additive
 from pymediate.errors import EstimationError
 from pymediate.inference import intervals
-from pymediate.inference.base import Draws
+from pymediate.inference.allowance import Allowance
+from pymediate.inference.base import Draws, Widening
+from pymediate.inference.normal import describe_normal
 
 _LINEAR_DRAWS = 2000
 # As a share of the largest mean: how far integration may take a draw out of its range.
@@ -58,16 +60,21 @@ class Estimates(Generic[C]):
         drawn = _within_range(means, effects.scale)
         if means.root is not None:
             return cls(
-                effects, *_linearized(means.estimate, means.root, effects, level), False, means
+                effects,
+                *_linearized(means.estimate, means.root, means.df, effects, level),
+                False,
+                means,
             )
-        draws = effects(drawn)
-        estimate, std_error = effects(means.estimate), draws.std(axis=0, ddof=1)
+        draws, estimate = effects(drawn), effects(means.estimate)
         ordered = np.sort(draws, axis=0)
-        is_wild = bool(intervals.has_wild_tails(ordered[..., ~effects.is_proportion]).any())
-        if is_wild:
-            std_error = intervals.robust_spread(draws)
-        elif not is_plug_in:
+        is_wild = has_long_tails = _has_wild_effects(ordered, effects)
+        if not (is_wild or is_plug_in):
             estimate = effects.centers(ordered)
+        if means.widening is not None:
+            draws = effects(_widened(drawn, means.widening, effects.scale))
+            ordered = np.sort(draws, axis=0)
+            has_long_tails = is_wild or _has_wild_effects(ordered, effects)
+        std_error = intervals.robust_spread(draws) if has_long_tails else draws.std(axis=0, ddof=1)
         if means.jackknife is None or means.jackknife_weights is None:
             low, high = intervals.percentile_interval(ordered, level)
         else:
@@ -77,6 +84,25 @@ class Estimates(Generic[C]):
             low, high = intervals.bca_interval(draws, estimate, skew, level)
         p_value = intervals.simulation_p_value(draws - effects.null, estimate - effects.null)
         return cls(effects, estimate, std_error, low, high, p_value, draws, is_wild, means)
+
+
+def _has_wild_effects(draws: Array, effects: Contrasts) -> bool:
+    return bool(intervals.has_wild_tails(draws[..., ~effects.is_proportion]).any())
+
+
+def _widened(draws: Array, widening: Widening, scale: str) -> Array:
+    center = additive(widening.center, scale)
+    moved = center + widening.scales * (additive(draws, scale) - center)
+    if scale == "difference":
+        return moved.clip(0, 1) if widening.is_probability else moved
+    return _from_logs(moved, scale)
+
+
+def _from_logs(values: Array, scale: str) -> Array:
+    """Undo `additive`, short of where a probability rounds to 1 or a ratio's square overflows."""
+    if scale == "odds_ratio":
+        return special.expit(values.clip(-30, 30))
+    return np.exp(values.clip(-150, 150))
 
 
 def _within_range(means: Draws, scale: str) -> Array:
@@ -96,29 +122,28 @@ def _within_range(means: Draws, scale: str) -> Array:
         )
     draws = draws.clip(1e-6 * rounding, top - 1e-6 * rounding)
     if scale != "odds_ratio":
-        return draws * np.exp(error / means.estimate)
-    return special.expit(special.logit(draws) + error / (means.estimate * (1 - means.estimate)))
+        return draws * _from_logs(error / means.estimate, scale)
+    return _from_logs(special.logit(draws) + error / (means.estimate * (1 - means.estimate)), scale)
 
 
 def _linearized(
-    means: Array, root: Array, effects: Contrasts, level: float
+    means: Array, root: Array, df: float | None, effects: Contrasts, level: float
 ) -> tuple[Array, Array, Array, Array, Array, Array]:
     """Return `NUMBERS` by the delta method, on the log scale for ratios, and draws to match."""
     is_ratio, estimate, step = effects.null == 1, effects(means), 1e-4
 
-    def additive(values: Array) -> Array:
+    def logged(values: Array) -> Array:
         return np.where(is_ratio, np.log(np.abs(values) + ~is_ratio), values)
 
     def at(change: Array) -> Array:
         return np.where(is_ratio, estimate * np.exp(change * is_ratio), estimate + change)
 
-    above, below = (additive(effects(means + sign * step * root)) for sign in (1, -1))
+    above, below = (logged(effects(means + sign * step * root)) for sign in (1, -1))
     slopes = (above - below) / (2 * step)
     error = np.linalg.norm(slopes, axis=0)
-    reach = special.ndtri((1 + level) / 2) * error
-    p_value = np.where(
-        estimate == effects.null, 1, 2 * special.ndtr(-np.abs(additive(estimate)) / error)
-    )
+    allowance, center = None if df is None else Allowance(df), logged(estimate)
+    *_, high, p_value = describe_normal(center, error, level, allowance)
+    reach, p_value = high - center, np.where(estimate == effects.null, 1, p_value)
     # Normal draws whose mean and covariance are exactly those of the method.
     _, sizes, directions = np.linalg.svd(
         np.nan_to_num(slopes).reshape(len(slopes), -1), full_matrices=False

@@ -127,7 +127,7 @@ def ivmediate(
             )
         means = np.average(by_row, axis=0, weights=sample.mass)
         plan = Plan(means, by_row, setup.means, lambda params, means: None)
-        draws = _draws(setup, plan, resampling, levels[0], boot=boot) if ci else None
+        draws = _draws(setup, plan, resampling, boot=boot) if ci else None
         notes += (*setup.arms.notes, *setup.uncertainty.notes, *_misfit_notes(setup))
     numbers: dict[str, Any] = dict.fromkeys(["std_error", "conf_low", "conf_high"], np.nan)
     if draws is not None:
@@ -174,9 +174,7 @@ def _roots(setup: Noncompliance, count: int) -> list[Array]:
     ]
 
 
-def _draws(
-    setup: Noncompliance, plan: Plan, settings: Resampling, level: float, *, boot: bool
-) -> Array:
+def _draws(setup: Noncompliance, plan: Plan, settings: Resampling, *, boot: bool) -> Array:
     options.check_kept(settings.sims, len(setup.params))
     sample, run = setup.uncertainty.sample, (settings.sims, settings.rng, settings.runner)
     if boot:
@@ -194,8 +192,8 @@ def _draws(
         root = block_diag(*_roots(setup, 3))
         means = quasi_bayes(lambda params, is_resampled: plan, setup.params, root, sample, *run)
     first = [setup.models[0].design]
-    if allowance := allowance_of_arms(first, setup.enc, setup.pushes, sample, is_bootstrap=boot):
-        means = allowance.widen(means, plan.estimate, level)
+    if allowance := allowance_of_arms(first, setup.pushes, sample, is_bootstrap=boot):
+        means = allowance.widen(means, plan.estimate)
     return _EFFECTS(means.draws)[:, 0, _REPORTED]
 
 

@@ -102,7 +102,7 @@ def mediate_tsls(
         notes = check_strength(strength, min_f, instruments, repr(mediator))
         notes += (*arms.notes, *uncertainty.given_arms(arms.rows).notes)
         (estimate,), n_failed = _with_total(stages(stages.params[None])), 0
-        allowance = allowance_of_arms(designs, treat, arms, sample, is_bootstrap=boot)
+        allowance = allowance_of_arms(designs, arms, sample, is_bootstrap=boot)
         if boot and est_se:
             options.check_kept(resampling.sims, len(stages.params))
             draws = resampling.of_refits(stages, stages.params, stages.refitters(), sample)
