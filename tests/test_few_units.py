@@ -145,3 +145,18 @@ def test_probabilities_stay_in_range_on_four_clusters(scale):
     result = mediate(*fits, treat="t", cluster="g", scale=scale, rng=1)
     assert np.isfinite(result.tidy().select_dtypes("number")).all(axis=None)
     assert scale != "difference" or np.abs(result.tau_sims).max() <= 1
+
+
+def test_a_ratio_gets_students_limits_on_the_log_scale():
+    rng, group = np.random.default_rng(3), np.arange(600) // 100
+    t, m = group % 2, rng.normal(size=600)
+    y = rng.poisson(np.exp(1 + 0.5 * t + 0.7 * rng.normal(size=6)[group]))
+    data = pd.DataFrame({"t": t, "m": m, "y": y})
+    fits = smf.ols("m ~ t", data).fit(), smf.poisson("y ~ t + m", data).fit(disp=False)
+    found = mediate(*fits, treat="t", cluster=group, scale="ratio", sims=20_000, rng=0)
+    # The log ratio's error is that of the groups' means relative to their arm's, on 4 df.
+    means = y.reshape(3, 2, 100).mean(axis=2)
+    arms = means.mean(axis=0)
+    reach = stats.t.ppf(0.975, 4) * np.sqrt(np.sum(means.var(axis=0, ddof=1) / arms**2 / 3))
+    expected = np.log(arms[1] / arms[0]) + np.array([-reach, reach])
+    np.testing.assert_allclose(np.log(found.tau_ci), expected, atol=0.05 * reach)

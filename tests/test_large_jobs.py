@@ -38,9 +38,9 @@ def test_input_past_a_limit_is_refused():
     fits, names = wide_fits(), [f"v{k}" for k in range(300)]
     wide = pm.mediate(*fits, treat="treat", sims=10)
     for words, call in [
-        ("Lower sims to", lambda: pm.mediate(*fits, treat="treat", sims=10**6)),
-        ("Lower sims to", lambda: pm.medsens(wide, sims=10**6)),
-        ("Lower sims to", lambda: pm.effect_curve(result(), "age", range(200), sims=10**6)),
+        ("Pass sims=", lambda: pm.mediate(*fits, treat="treat", sims=10**6)),
+        ("Pass sims=", lambda: pm.medsens(wide, sims=10**6)),
+        ("Pass sims=", lambda: pm.effect_curve(result(), "age", range(200), sims=10**6)),
         ("1 to 200 values", lambda: pm.effect_curve(result(), "age", range(10**12))),
         ("90,000 analyses", lambda: pm.mediations(JOBS, "treat", names, names)),
         ("draws in all", lambda: pm.mediations(JOBS, "treat", names, "y", sims=10**6)),

@@ -9,10 +9,10 @@ from pandas.api.types import is_list_like
 
 from pymediate.analyses.arms import Variable
 from pymediate.analyses.follow_up import Rerun, each_imputation, read_origin
-from pymediate.analyses.options import MOST_NUMBERS
 from pymediate.analyses.setup import Setup
 from pymediate.analyses.variables import find_name
 from pymediate.errors import ArgumentError
+from pymediate.inference.base import MOST_DRAWN
 from pymediate.results.effect_table import EffectCurve
 from pymediate.results.estimates import label_rows
 from pymediate.results.mediation import MediationResult
@@ -86,7 +86,7 @@ def _check_size(result: MediationResult, setup: Setup, count: int) -> None:
     means = len(result.categories or [None]) * len(problem.scenarios)
     columns = sum(model.design.matrix.shape[1] for model in problem.models)
     by_row = means + columns * (result.method != "quasi-bayes")
-    most = min(MOST_MEANS // means, MOST_NUMBERS // (by_row * len(problem.outcome.design.matrix)))
+    most = min(MOST_MEANS // means, MOST_DRAWN // (by_row * len(problem.outcome.design.matrix)))
     if count > max(most, 1):
         raise ArgumentError(
             f"For a result of this size the limit is {max(most, 1)} values at once; got {count}. "

@@ -9,7 +9,6 @@ import numpy as np
 
 from pymediate.analyses.few_clusters import allow_for_few_clusters
 from pymediate.analyses.multilevel import check_bootstrap
-from pymediate.analyses.options import check_kept
 from pymediate.analyses.setup import Setup
 from pymediate.arrays import Array
 from pymediate.engine.conditional import Layout, curved_models, plan_conditional
@@ -17,7 +16,7 @@ from pymediate.engine.plan import plan_means
 from pymediate.engine.problem import Problem
 from pymediate.engine.rungs import choose_rung
 from pymediate.errors import ModelError
-from pymediate.inference.base import Draws, Plan, Planner
+from pymediate.inference.base import Draws, Plan, Planner, check_size
 from pymediate.inference.blocks import Runner
 from pymediate.inference.bootstrap import bootstrap
 from pymediate.inference.delta import delta
@@ -52,7 +51,7 @@ class Inference:
         """Return the means, and any groups' own effects."""
         is_bootstrap, groups = self.method == "bootstrap", None
         if self.method != "delta":
-            check_kept(self.sims, self._numbers_per_draw)
+            check_size(self.sims, self._numbers_per_draw, "parameters and effects")
         if self.method == "quasi-bayes":
             means, groups = self._draw()
         else:

@@ -13,7 +13,6 @@ from pymediate.inference.blocks import Runner
 from pymediate.models.base import Fit, Use
 
 FEWEST_SIMS, MOST_SIMS = 2, 1_000_000
-MOST_NUMBERS = 250_000_000
 MOST_MEDIATORS, MOST_JOBS = 64, 4096
 
 
@@ -61,15 +60,6 @@ def read_sims(sims: Any) -> int:
             "Use 1000 to explore and 10,000 for a paper."
         )
     return round(float(sims))
-
-
-def check_kept(sims: int, each: int) -> None:
-    """Raise if `sims` draws of `each` parameters and effects are too many to hold."""
-    if sims * each > MOST_NUMBERS:
-        raise ArgumentError(
-            f"{sims:,} draws of {each:,} parameters and effects are more than the limit of "
-            f"{MOST_NUMBERS:,} numbers. Lower sims to {MOST_NUMBERS // each:,} or fewer."
-        )
 
 
 def read_conf_level(level: Any) -> float:

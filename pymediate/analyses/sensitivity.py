@@ -18,6 +18,7 @@ from pymediate.engine.confounding.latent import LOGISTIC, NORMAL
 from pymediate.engine.confounding.system import Equation, System
 from pymediate.engine.path import Path
 from pymediate.errors import ArgumentError, ModelError
+from pymediate.inference.base import check_size
 from pymediate.inference.blocks import numerical_work
 from pymediate.models.exponential.plain import plain_kind
 from pymediate.results.mediation import MediationResult
@@ -92,7 +93,7 @@ def medsens(
     with numerical_work():
         kinds = _read_kinds(setup, origin.arguments)
         system, population = _read_system(setup), x.target == "population"
-        options.check_kept(sims, width := 4 + 2 * len(system.fitted))
+        check_size(sims, width := 4 + 2 * len(system.fitted))
         normals = generator.standard_normal((sims, width))
         if allowance := find_allowance(setup, is_bootstrap=False, population=population):
             normals *= allowance.scales(sims)[:, None]

@@ -11,7 +11,7 @@ from pymediate.errors import ArgumentError
 MOST_DRAWN = 250_000_000
 
 
-def check_size(sims: int, count: int, what: str) -> None:
+def check_size(sims: int, count: int, what: str = "parameters") -> None:
     """Raise if `sims` draws of `count` numbers each are too many to keep."""
     if sims * count > MOST_DRAWN:
         raise ArgumentError(

@@ -35,7 +35,7 @@ def bootstrap(
     remedy: str = 'Merge sparse categories, simplify the models, or use method="quasi-bayes".',
 ) -> Draws:
     """Resample rows or clusters. For a `population`, average over the resampled rows too."""
-    check_size(sims, len(params), "parameters")
+    check_size(sims, len(params))
     job = _Job(params, refitters, sample, population, runner, derived)
     resamples = Bootstrap(Units(sample), sims, int(rng.integers(2**63)))
     refits = job.refit(resamples, "Refitting")

@@ -21,7 +21,7 @@ def quasi_bayes(
     runner: Runner,
 ) -> Draws:
     """Draw the means. With a `population`, add the error of having sampled its rows."""
-    check_size(sims, len(params), "parameters")
+    check_size(sims, len(params))
     draws = params + rng.standard_normal((sims, covariance_root.shape[1])) @ covariance_root.T
     plan = planner(draws, False)
     check_size(sims, plan.estimate.size, "means")

@@ -22,6 +22,7 @@ from pymediate.design.coded import CodedColumns
 from pymediate.design.columns import as_names
 from pymediate.engine.designs.varying import EFFECT_NAMES, VaryingCoefficients, sensitivity_bounds
 from pymediate.errors import ArgumentError, DataError
+from pymediate.inference.base import check_size
 from pymediate.inference.blocks import numerical_work
 from pymediate.models.least_squares import LeastSquares
 from pymediate.results.multimed import LABELS, MultimedResult
@@ -103,7 +104,7 @@ def multimed(
     with numerical_work():
         fits = _regressions(columns, names, mediators)
         params = np.concatenate([design.coefficients(y) for design, y in fits.by_role.values()])
-        options.check_kept(resampling.sims, len(params))
+        check_size(resampling.sims, len(params))
         (estimate,) = fits.effects(params[None])
         draws = resampling.of_refits(
             fits.effects,

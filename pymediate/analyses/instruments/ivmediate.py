@@ -17,7 +17,7 @@ from pymediate.analyses.strength import LEAST_F, check_strength
 from pymediate.arrays import Array
 from pymediate.engine.effects import Effects
 from pymediate.errors import EstimationError
-from pymediate.inference.base import Plan
+from pymediate.inference.base import Plan, check_size
 from pymediate.inference.blocks import numerical_work
 from pymediate.inference.bootstrap import bootstrap
 from pymediate.inference.intervals import has_wild_tails, percentile_interval, robust_spread
@@ -175,7 +175,7 @@ def _roots(setup: Noncompliance, count: int) -> list[Array]:
 
 
 def _draws(setup: Noncompliance, plan: Plan, settings: Resampling, *, boot: bool) -> Array:
-    options.check_kept(settings.sims, len(setup.params))
+    check_size(settings.sims, len(setup.params))
     sample, run = setup.uncertainty.sample, (settings.sims, settings.rng, settings.runner)
     if boot:
         means = bootstrap(

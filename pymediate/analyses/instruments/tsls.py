@@ -22,6 +22,7 @@ from pymediate.engine.designs.two_stage import TwoStage
 from pymediate.engine.predictor import Predictor
 from pymediate.errors import ModelError, listing
 from pymediate.inference.allowance import Allowance
+from pymediate.inference.base import check_size
 from pymediate.inference.blocks import numerical_work
 from pymediate.inference.intervals import simulation_p_value
 from pymediate.inference.normal import describe_normal
@@ -104,7 +105,7 @@ def mediate_tsls(
         (estimate,), n_failed = _with_total(stages(stages.params[None])), 0
         allowance = allowance_of_arms(designs, arms, sample, is_bootstrap=boot)
         if boot and est_se:
-            options.check_kept(resampling.sims, len(stages.params))
+            check_size(resampling.sims, len(stages.params))
             draws = resampling.of_refits(stages, stages.params, stages.refitters(), sample)
             if allowance:
                 draws += (draws - estimate[:2]) * (allowance.scales(len(draws)) - 1)[:, None]
