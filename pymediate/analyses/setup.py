@@ -155,7 +155,7 @@ def set_up(
     order = causal_order(names, [fit.formula.design for fit in fits_m], n_confounders)
     names, fits_m = [names[k] for k in order], [fits_m[k] for k in order]
     treat = find_treatment(treat, names, [fit.formula.design for fit in (*fits_m, fit_y)])
-    pairing = _pair(fits_m, fit_y, names, dropobs)
+    pairing = pair_fits(fits_m, fit_y, names, dropobs)
     levels, uncertainty = read_levels(
         pairing, group_out, robust, cluster, is_bootstrap=is_bootstrap
     )
@@ -230,7 +230,8 @@ def _effects(
     return Effects(arms_agree, scale, unit=unit)
 
 
-def _pair(mediators: list[Fit], outcome: Fit, names: list[str], dropobs: bool) -> Pairing:
+def pair_fits(mediators: list[Fit], outcome: Fit, names: list[str], dropobs: bool) -> Pairing:
+    """Pair the fits' rows, or a mediator's groups with their members."""
     if len(mediators) == 1:
         by_group = pair_groups(mediators[0], outcome, names[0], dropobs)
         return by_group or pair_rows((*mediators, outcome), dropobs)

@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from pymediate.analyses import options
-from pymediate.analyses.alignment import pair_rows
-from pymediate.analyses.group_level import pair_groups
 from pymediate.analyses.mediate import mediate
-from pymediate.analyses.setup import Setup
+from pymediate.analyses.setup import Setup, pair_fits
 from pymediate.errors import ArgumentError, EstimationError, MediationError
 from pymediate.models.registry import read_fit
 from pymediate.r.comparison import COMPARED, CrossCheck, compare
@@ -126,8 +124,8 @@ def _twins(
     given = options.read_models(arguments["model_m"]) | {"model_y": arguments["model_y"]}
     fits = tuple(read_fit(fit, role) for role, fit in given.items())
     names = Names(setup)
-    by_group = pair_groups(fits[0], fits[1], names.mediator, dropobs=True)
-    sides = zip(fits, (by_group or pair_rows(fits, dropobs=True)).rows, models, strict=True)
+    pairing = pair_fits([fits[0]], fits[1], [names.mediator], dropobs=True)
+    sides = zip(fits, pairing.rows, models, strict=True)
     twins = [write_twin(fit, rows, model, names, setup) for fit, rows, model in sides]
     if twins[1]["fitter"] == "polr" and not is_bootstrap:
         raise no_twin('R only bootstraps an ordered outcome. Check a result of method="bootstrap"')

@@ -185,7 +185,7 @@ def write_twin(fit: Fit, rows: Array, model: Model, names: Names, setup: Setup) 
     """Return what `fit_twin` takes in R. `rows` are those of the analysis among the fit's."""
     is_mediator, width = model is not setup.problem.outcome, len(fit.formula.order)
     sample, writer = setup.uncertainty.sample, _Writer(model, names, "m" if is_mediator else "y")
-    as_fitted = model._model if isinstance(model, GroupLevelModel) else model
+    as_fitted = model.of_groups if isinstance(model, GroupLevelModel) else model
     fitter, options = _fitter(fit, rows, as_fitted)
     response = "m" if is_mediator and not names.is_transformed else "y"
     terms = [writer.term(term) for term in model.design.terms if term.columns.start < width]

@@ -15,21 +15,21 @@ class GroupLevelModel(Model):
     def __init__(self, fit: Fit, rows: Array) -> None:
         own, self._members, spread = np.unique(rows, return_index=True, return_inverse=True)
         self._sample = Sample(fit.weights[own] / fit.weights[own].mean(), np.ones(len(own)))
-        model = self._model = fit.on_rows(own, self._sample, Use(True))
+        model = self.of_groups = fit.on_rows(own, self._sample, Use(True))
         self.design = model.design.take(spread)
         self.offset, self.observed = model.offset[spread], model.observed[spread]
         self.params, self.link, self.law = model.params, model.link, model.law
         self.n_indices, self.notes = model.n_indices, model.notes
 
     def check_law(self) -> None:
-        self._model.check_law()
+        self.of_groups.check_law()
 
     def covariance_root(self, kind: str, sample: Sample) -> Array:
         clusters = None if sample.clusters is None else sample.clusters[self._members]
-        return self._model.covariance_root(kind, replace(self._sample, clusters=clusters))
+        return self.of_groups.covariance_root(kind, replace(self._sample, clusters=clusters))
 
     def refitter(self) -> Refitter:
-        return _OnGroups(self._model.refitter(), self._members)
+        return _OnGroups(self.of_groups.refitter(), self._members)
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,11 @@ from scipy import special
 from pymediate.arrays import Array
 from pymediate.errors import ArgumentError
 from pymediate.r.replaying import poisson
+from pymediate.results.arguments import whole_number
 
 _WORDS = 624
 _SCRAMBLES = 50
+_MOST = 2**31 - 1
 # What stands in for a raw output of zero, as a uniform is never 0.
 _LEAST_UNIFORM = 0.5 / (2**32 - 1)
 
@@ -57,11 +59,11 @@ class Stream:
 
     def runif(self, n: int) -> Array:
         """Return `runif(n)`."""
-        return _uniforms(self._raw(_read_count("n", n)))
+        return _uniforms(self._raw(whole_number("n", n, 0, _MOST)))
 
     def rnorm(self, n: int) -> Array:
         """Return `rnorm(n)`."""
-        raw = self._raw(2 * _read_count("n", n))
+        raw = self._raw(2 * whole_number("n", n, 0, _MOST))
         # The top 27 bits of one output, and then all 32 of the next.
         return special.ndtri(((raw[::2] >> 5) + raw[1::2] * 2.0**-32) * 2.0**-27)
 
@@ -92,9 +94,7 @@ class Stream:
 
     def sample_int(self, n: int, size: int) -> Array:
         """Return `sample.int(n, size, replace = TRUE)`, which counts from 1."""
-        n, size = _read_count("n", n), _read_count("size", size)
-        if n == 0:
-            raise ArgumentError("n must be at least 1.")
+        n, size = whole_number("n", n, 1, _MOST), whole_number("size", size, 0, _MOST)
         bits = (n - 1).bit_length()
         found, filled = np.empty(size, dtype=np.int32), 0
         while filled < size:
@@ -119,12 +119,6 @@ class Stream:
             fresh = self._bits.random_raw(count - held).view(np.int64)
             self._ahead = np.concatenate([self._ahead, fresh]) if held else fresh
         return self._ahead[:count]
-
-
-def _read_count(name: str, count: Any) -> int:
-    if not (isinstance(count, Real) and 0 <= float(count) < 2**31 and count % 1 == 0):
-        raise ArgumentError(f"{name} must be a whole number from 0 to 2**31 - 1; got {count!r}.")
-    return int(float(count))
 
 
 def _uniforms(raw: Array) -> Array:
