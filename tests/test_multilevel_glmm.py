@@ -216,3 +216,17 @@ def test_the_second_of_two_levels_is_the_event(model_m, labels, is_direct):
     assert found[0].units == f"probability that event is {labels[1]}"
     for result, expected in zip(found, analyses(D), strict=True):
         assert_same(result, expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_glmer_does_not_halt_at_a_false_zero_variance(seed):
+    rng = np.random.default_rng(seed)
+    g, t, m = rng.integers(60, size=4000), rng.integers(2, size=4000), rng.normal(size=4000)
+    own = rng.multivariate_normal([0, 0], [[0.06, -0.06], [-0.06, 0.12]], 60)
+    count = rng.poisson(np.exp(0.3 * t + 0.2 * m + own[g, 0] + own[g, 1] * t))
+    frame = pd.DataFrame({"g": g, "t": t, "m": m, "count": count})
+    fit = glmer("count ~ t + m + (1 + t | g)", frame, "poisson")
+    np.testing.assert_allclose(fit.VarCorr().groups["g"].cov, np.cov(own.T), atol=0.05)
+    # mediate() finishes the search with its own solver, and says if that gained anything.
+    result = mediate(smf.ols("m ~ t", frame).fit(), fit, treat="t", sims=20, rng=0)
+    assert not any("short of its greatest" in note for note in result.notes)

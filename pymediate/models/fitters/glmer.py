@@ -1,6 +1,7 @@
 """Binomial and Poisson mixed models, through the optional mixedlm package."""
 
 import re
+import warnings
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from pymediate.models.fitters.linear import identified, read_family
 from pymediate.models.fitters.lmer import read_groups
 
 _FAMILIES = {"binomial": "Binomial", "poisson": "Poisson"}
+# Large counts need more than mixedlm's default.
+_MOST_INNER_STEPS = 200
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _READABLE = re.compile(rf"{_NAME}|I\({_NAME} ?\*\* ?\d+\)")
 
@@ -56,15 +59,42 @@ def glmer(
     )
     if _is_plain(formula, found):
         read_groups(found)
-        return mixedlm.glmer(formula.replace("^", "**"), data, family=kind, **options)
+        return _fit(formula.replace("^", "**"), data, family=kind, **options)
     if len(found.formula.response) > 1:
         raise ModelError("glmer() takes no cbind() response. Use one row for each trial.")
     written = identified(from_formula(Model, found.formula, found.frame, names))
     options |= {key: vector[found.rows] for key, vector in vectors.items()}
-    fit: Any = mixedlm.glmer(*_as_columns(found, written), family=kind, **options)
+    fit = _fit(*_as_columns(found, written), family=kind, **options)
     # mediate() sets the treatment and the mediator in this, and not in the stored columns.
     fit.written_model = written
     return fit
+
+
+def _fit(formula: str, data: Any, **options: Any) -> Any:
+    """Fit from where a rough search without bounds ends, unless the caller steers the search.
+
+    mixedlm's own search can halt at a variance of zero far below the maximum, when a covariance
+    has the wrong sign. It also takes time cubic in the columns.
+    """
+    import mixedlm
+
+    if options.keys() & {"control", "method", "start"}:
+        return mixedlm.glmer(formula, data, **options)
+
+    def fit(optimizer: str, **changes: Any) -> Any:
+        control = mixedlm.GlmerControl(optimizer, pirls_maxiter=_MOST_INNER_STEPS)
+        return mixedlm.glmer(formula, data, control=control, **options | changes)
+
+    with warnings.catch_warnings(action="ignore"):
+        rough = fit("BFGS", nAGQ=0)
+    start, theta = [], iter(rough.theta)
+    for own in rough.matrices.random_structures:
+        free = np.nonzero(np.tri(own.n_terms) if own.correlated else np.eye(own.n_terms))
+        root = np.zeros((own.n_terms, own.n_terms))
+        root[free] = np.fromiter(theta, float, len(free[0]))
+        start.extend((root * np.copysign(1, np.diag(root)))[free])
+    # L-BFGS-B takes the inner solver's noise for convergence.
+    return fit("SLSQP", start=np.array(start))
 
 
 def _is_plain(formula: str, found: Translation) -> bool:
