@@ -13,7 +13,7 @@ from scipy import optimize, special
 
 from pymediate import MediationError, attribute, datasets
 from pymediate.engine.attribution import bootstrap_limits
-from pymediate.models.attribution.logit import fit_logit
+from pymediate.models.attribution.logit import fit_logits
 from pymediate.models.attribution.risks import INEQUALITIES, in_order
 from vignettes.attribution import ASBESTOS, BOTH, CLASSES, design_d1, true_shares
 
@@ -282,8 +282,8 @@ def test_bad_evidence_is_refused(asbestos):
 
 def test_a_refit_with_many_coefficients_reaches_the_maximum():
     rng = np.random.default_rng(0)
-    x = np.vstack([np.ones(1500), rng.normal(size=(15, 1500))])
-    counts, ridge = np.eye(4)[:, rng.integers(4, size=1500)], np.full(16, 1e-10)
+    x = np.vstack([np.ones(1500), rng.normal(size=(15, 1500))])[None]
+    counts, ridge = np.eye(4)[None, :, rng.integers(4, size=1500)], 1e-10 * np.eye(48)
     resampled = counts * rng.poisson(1, 1500)
-    refit = fit_logit(x, resampled, ridge, fit_logit(x, counts, ridge))
-    np.testing.assert_allclose(refit, fit_logit(x, resampled, ridge), atol=1e-6)
+    refit = fit_logits(x, resampled, ridge, fit_logits(x, counts, ridge))
+    np.testing.assert_allclose(refit, fit_logits(x, resampled, ridge), atol=1e-6)

@@ -24,45 +24,61 @@ def normalize(logs: Array) -> Array:
 
 
 def information(x: Array, shares: Array, mass: Array) -> Array:
-    """Return the information about coefficients[category, column], flattened."""
-    size, width = len(shares), len(x)
-    total, own = np.zeros((size * width, size * width)), np.zeros((size, width, width))
-    for part in chunks(len(mass), CHUNK):
-        rooted = x[:, part] * np.sqrt(mass[part])
-        spread = (shares[:, None, part] * rooted).reshape(size * width, -1)
-        total -= spread @ spread.T
-        own += (spread @ rooted.T).reshape(own.shape)
-    diagonal = np.arange(size)
-    total.reshape(size, width, size, width)[diagonal, :, diagonal] += own
+    """Return the information about coefficients[category, column], flattened.
+
+    Leading axes of the arguments are separate models.
+    """
+    models, size, width = x.shape[:-2], shares.shape[-2], x.shape[-2]
+    total = np.zeros((*models, size * width, size * width))
+    for part in chunks(x.shape[-1], CHUNK):
+        rooted = x[..., part] * np.sqrt(mass[..., None, part])
+        spread = shares[..., None, part] * rooted[..., None, :, :]
+        spread = spread.reshape(*models, size * width, -1)
+        total -= spread @ spread.mT
+        own = spread @ rooted.mT
+        for start in range(0, size * width, width):
+            block = slice(start, start + width)
+            total[..., block, block] += own[..., block, :]
     return total
 
 
-def fit_logit(x: Array, counts: Array, ridge: Array, start: Array | None = None) -> Array:
-    """Return coefficients[category, column] for counts[category, pattern]. The first are zero."""
-    mass = counts.sum(axis=0)
-    seen, mass = counts @ x.T / mass.sum(), mass / mass.sum()
-    penalty = np.diag(np.tile(ridge, len(counts) - 1))
+def fit_logits(x: Array, counts: Array, penalty: Array, start: Array | None = None) -> Array:
+    """Return coefficients[model, category, column]. Those of the first category are zero.
 
-    def evaluate(coefficients: Array) -> tuple[float, Array]:
-        shares = coefficients @ x
-        value = np.vdot(seen, coefficients) - mass @ normalize(shares)
-        return value - np.vdot(ridge * coefficients, coefficients) / 2, shares[1:]
+    Each model has its own x[model, column, pattern] and counts[model, category, pattern]. They
+    are joined only by `penalty`, a quadratic form in the other coefficients, flattened.
+    """
+    mass = counts.sum(axis=1)
+    seen, mass = counts @ x.mT / mass.sum(), mass / mass.sum()
+    models = np.arange(len(x))
 
-    current = np.zeros((len(counts), len(x))) if start is None else start
-    value, shares = evaluate(current)
+    def evaluate(coefficients: Array) -> tuple[float, Array, Array]:
+        shares, free = coefficients @ x, coefficients[:, 1:].ravel()
+        value = np.vdot(seen, coefficients) - np.vdot(mass, normalize(shares.swapaxes(0, 1)))
+        pull = penalty @ free
+        return value - pull @ free / 2, shares[:, 1:], pull
+
+    def factorize(shares: Array) -> tuple[Array, Array]:
+        blocks, total = information(x, shares, mass), penalty.copy()
+        total.reshape(2 * blocks.shape[:2])[models, :, models] += blocks
+        factor: tuple[Array, Array] = dgetrf(total, overwrite_a=True)[:2]
+        return factor
+
+    current = np.zeros_like(seen) if start is None else start
+    value, shares, pull = evaluate(current)
     # A refit starts near its end, so it keeps one information matrix while that converges quickly.
     can_reuse = start is not None and len(penalty) >= _MANY_COEFFICIENTS
     factor, promised, move = None, np.inf, np.zeros_like(current)
     for _ in range(_MOST_STEPS):
-        score = (seen[1:] - (mass * shares) @ x.T - ridge * current[1:]).ravel()
+        score = (seen[:, 1:] - (mass[:, None] * shares) @ x.mT).ravel() - pull
         step = dgetrs(*factor, score)[0] if can_reuse and factor else None
         if step is None or not score @ step < _QUICK_FALL * promised:
-            factor = dgetrf(information(x, shares, mass) + penalty)[:2]
+            factor = factorize(shares)
             step = dgetrs(*factor, score)[0]
-        move[1:] = step.reshape(-1, len(x))
+        move[:, 1:] = step.reshape(move[:, 1:].shape)
         if (promised := score @ step) < 1e-13:
             return current + move
         while (trial := evaluate(current + move))[0] < value - 1e-14:
             move /= 2
-        current, (value, shares) = current + move, trial
+        current, (value, shares, pull) = current + move, trial
     return current

@@ -1,13 +1,14 @@
 """The risk of the outcome in each cell, and its order under monotonicity."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import special
 
 from pymediate.arrays import Array
 from pymediate.models.attribution.classes import N_CELLS
-from pymediate.models.attribution.logit import fit_logit
+from pymediate.models.attribution.logit import fit_logits
 
 # Monotonicity: the first cell's risk is at most the second's.
 INEQUALITIES = ((0, 1), (0, 2), (1, 3), (2, 3), (0, 3))
@@ -33,18 +34,17 @@ class Risks:
         sizes = tally.sum(axis=0)
         if len(x) == 1:
             return cls(special.logit(tally[1] / sizes), np.log(sizes))
-        cell, pattern = np.nonzero(sizes)
-        own = (np.eye(N_CELLS)[:, None, cell] * x[:, pattern]).reshape(-1, len(cell))
-        is_slope = np.arange(len(x)) > 0
-        ridge = _RIDGE * np.append(np.tile(1 + 99 * is_slope, N_CELLS), np.ones(len(x) - 1))
-        guess = None
-        if start is not None:
-            guess = np.outer([0, 1], np.append(start.outcome, np.zeros(len(x) - 1)))
-        design = np.vstack([own, x[1:, pattern]])
-        logits = fit_logit(design, tally[:, cell, pattern], ridge, guess)[1]
-        outcome = logits[: len(own)].reshape(N_CELLS, -1) + np.append(0, logits[len(own) :])
-        exposure = fit_logit(x, sizes, np.full(len(x), _RIDGE), start.exposure if start else None)
-        return cls(outcome, exposure)
+        # Each cell is fitted on its own patterns, padded with some that it lacks.
+        own = np.argsort(sizes == 0, kind="stable")[:, : np.count_nonzero(sizes, axis=1).max()]
+        outcome = fit_logits(
+            np.ascontiguousarray(x[:, own].swapaxes(0, 1)),
+            np.take_along_axis(tally, own[None], 2).swapaxes(0, 1),
+            _outcome_penalty(len(x)),
+            np.stack([np.zeros_like(start.outcome), start.outcome], axis=1) if start else None,
+        )
+        ridge = _RIDGE * np.eye((N_CELLS - 1) * len(x))
+        exposure = fit_logits(x[None], sizes[None], ridge, start.exposure[None] if start else None)
+        return cls(outcome[:, 1], exposure[0])
 
     def propensities(self, x: Array) -> Array:
         """Return the chance of each [..., cell, pattern]."""
@@ -71,6 +71,14 @@ class Risks:
                 fits = [log_likelihood(risk, tally[:, cells]) for risk in (free, pooled)]
                 found[pair] = float(special.chdtrc(len(x), max(2 * (fits[0] - fits[1]), 0)) / 2)
         return found
+
+
+@cache
+def _outcome_penalty(width: int) -> Array:
+    """Return the precision of cells' slopes that lie about a common slope, and of intercepts."""
+    is_slope = np.diag(np.arange(width) > 0)
+    slopes = np.linalg.inv(1 + np.eye(N_CELLS) / 100)
+    return _RIDGE * (np.kron(slopes, is_slope) + np.kron(np.eye(N_CELLS), np.eye(width) - is_slope))
 
 
 def log_likelihood(risks: Array, tally: Array) -> float:
