@@ -80,5 +80,9 @@ def fit_logits(x: Array, counts: Array, penalty: Array, start: Array | None = No
             return current + move
         while (trial := evaluate(current + move))[0] < value - 1e-14:
             move /= 2
+        # Towards a risk of 0 or 1, Newton's steps fall short and gain more than a parabola would.
+        if trial[0] - value > 0.55 * promised:
+            while (longer := evaluate(current + 2 * move))[0] > trial[0]:
+                move, trial = 2 * move, longer
         current, (value, shares, pull) = current + move, trial
     return current
