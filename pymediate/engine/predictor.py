@@ -103,10 +103,10 @@ class Predictor:
 
     def departures(self, params: Array, columns: Array | None) -> list[tuple[int, Array]]:
         """Return which of `columns` vary by group, each with its departure[draw, row]."""
-        if not self.varying:
-            return []
-        cast = params.astype(self.precision)
-        return [(k, cast.take(at, axis=1)) for k, at in self._varying_among(columns)]
+        return [
+            (k, params.take(at, axis=1).astype(self.precision, copy=False))
+            for k, at in self._varying_among(columns)
+        ]
 
     def link_at(self, params: Array) -> Link:
         """Return the link with each draw's extras."""

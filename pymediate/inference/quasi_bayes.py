@@ -23,6 +23,8 @@ def quasi_bayes(
     """Draw the means. With a `population`, add the error of having sampled its rows."""
     check_size(sims, len(params))
     draws = params + rng.standard_normal((sims, covariance_root.shape[1])) @ covariance_root.T
+    # A sparse root leaves them by column, and `take` would then copy them all each time.
+    draws = np.ascontiguousarray(draws)
     plan = planner(draws, False)
     check_size(sims, plan.estimate.size, "means")
     evaluate = plan.means
