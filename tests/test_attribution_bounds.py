@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special
 
 from pymediate import MediationError, attribute, datasets
-from pymediate.engine.attribution import bootstrap_limits
+from pymediate.inference.intervals import rank_interval
 from pymediate.models.attribution.logit import fit_logits
 from pymediate.models.attribution.risks import INEQUALITIES, in_order
 from vignettes.attribution import ASBESTOS, BOTH, CLASSES, design_d1, true_shares
@@ -185,7 +185,7 @@ def test_intervals_cover_the_bounds(asbestos):
 @pytest.mark.parametrize("sims", [39, 50, 200])
 def test_limits_hold_their_level_with_few_resamples(sims):
     """The distance between limits of uniform draws is the chance that they hold one more."""
-    low, high = bootstrap_limits(np.random.default_rng(1).random((sims, 5000)), 0.95)
+    low, high = rank_interval(np.random.default_rng(1).random((sims, 5000)), 0.95)
     assert (high - low).mean() == pytest.approx(0.95, abs=0.002)
 
 

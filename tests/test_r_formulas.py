@@ -351,3 +351,12 @@ def test_glm_is_the_function_beside_its_subpackage():
     assert callable(pymediate.models.glm)
     assert families.Binomial.name == "binomial"
     assert GlmFit.__module__ == "pymediate.models.exponential.fit"
+
+
+def test_a_long_sum_is_fitted_or_refused_by_name():
+    items = pd.DataFrame(np.random.default_rng(0).random((50, 400))).add_prefix("x")
+    names = list(items.columns[1:])
+    fit = models.lm(f"x0 ~ I({' + '.join(names[:101])})", items)
+    np.testing.assert_allclose(fit.model.exog[:, 1], items[names[:101]].sum(axis=1))
+    with pytest.raises(ModelError, match="over 100 operations"):
+        models.lm(f"x0 ~ I({' + '.join(names)})", items)

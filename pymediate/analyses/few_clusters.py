@@ -48,8 +48,7 @@ def allow_for_few_clusters(
         return replace(means, widening=widening)
     if means.row_error is None:
         return means
-    scales = Allowance(sample.n_clusters - 1).scales(len(means.draws))
-    return means.plus(means.row_error * (scales - 1)[:, None, None])
+    return means.plus(Allowance(sample.n_clusters - 1).widen(means.row_error) - means.row_error)
 
 
 def find_allowance(setup: Setup, *, is_bootstrap: bool, population: bool) -> Allowance | None:

@@ -1,4 +1,4 @@
-"""How much memory a job can have."""
+"""How much memory a job can have. psutil would report the host's, whatever a container allows."""
 
 import os
 from contextlib import suppress

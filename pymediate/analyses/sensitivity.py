@@ -96,7 +96,7 @@ def medsens(
         check_size(sims, width := 4 + 2 * len(system.fitted))
         normals = generator.standard_normal((sims, width))
         if allowance := find_allowance(setup, is_bootstrap=False, population=population):
-            normals *= allowance.scales(sims)[:, None]
+            normals = allowance.widen(normals)
         curve = Curve(
             partial(_pair, system, kinds[1]),
             setup.effects,

@@ -9,7 +9,7 @@ from joblib import parallel_config
 
 from pymediate.arrays import Array, chunks
 from pymediate.inference.blocks import Runner, numerical_work
-from pymediate.inference.intervals import percentile_interval
+from pymediate.inference.intervals import rank_interval
 from pymediate.inference.resamples import Bootstrap, Units
 from pymediate.inference.workers import checkpoint
 from pymediate.models.attribution.climb import Optimum, climb
@@ -135,11 +135,11 @@ class Attribution:
                 masked = np.ma.masked_invalid(draws)
                 draws = masked.filled(masked.mean(axis=0).filled(np.nan))
                 error = draws.std(axis=0, ddof=1)
-                spanned.append(bootstrap_limits(draws, level))
+                spanned.append(rank_interval(draws, level))
             if len(ends):
                 # A resample in which nobody matches allows whatever the classes do.
                 ends = np.where(np.isnan(ends), np.array(query.extremes()), ends)
-                limits = [bootstrap_limits(ends[:, side], level)[side] for side in (0, 1)]
+                limits = [rank_interval(ends[:, side], level)[side] for side in (0, 1)]
                 spanned.append(np.where(is_open, limits, estimates[0]))
             low, high = np.concatenate(spanned).min(axis=0), np.concatenate(spanned).max(axis=0)
         return np.where(np.isnan(bounds[0]), np.nan, [estimates[0], error, *bounds, low, high])
@@ -230,14 +230,6 @@ class Attribution:
                 tables.append(climb(likelihood, parameters, True, checkpoint).table)
         outcome, exposure = zip(*((fit.outcome, fit.exposure) for fit in fits), strict=True)
         return np.array(is_kept), np.array(outcome), np.array(exposure), np.array(tables)
-
-
-def bootstrap_limits(draws: Array, level: float) -> Array:
-    """Return percentile limits at the ranks (draws + 1) * tail, which hold `level` on average.
-
-    The usual interpolation holds only (draws - 1) / (draws + 1) of it: 94% for 95% from 200.
-    """
-    return percentile_interval(draws, min(level * (len(draws) + 1) / (len(draws) - 1), 1))
 
 
 def parallel_cost(rows: Rows) -> float:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymediate.arrays import Array
-from pymediate.inference.base import Draws
 from pymediate.inference.intervals import student_scales
 from pymediate.sampling import group_sums
 
@@ -53,7 +52,7 @@ class Allowance:
         """Return what to multiply each of `count` normal errors by."""
         return self.shortfall**0.5 * student_scales(count, self.df)
 
-    def widen(self, means: Draws, center: Array) -> Draws:
+    def widen(self, draws: Array, center: Array | float = 0.0) -> Array:
         """Move each draw from `center`, for effects that are differences."""
-        added = (means.draws - center) * (self.scales(len(means.draws)) - 1)[:, None, None]
-        return means.plus(added)
+        scales = self.scales(len(draws)).reshape(-1, *[1] * (draws.ndim - 1))
+        return center + scales * (draws - center)

@@ -14,6 +14,15 @@ def percentile_interval(draws: Array, level: float) -> Array:
     return limits
 
 
+def rank_interval(draws: Array, level: float) -> Array:
+    """Return limits at the ranks (draws + 1) * tail, which hold `level` on average.
+
+    R's interpolation holds only (draws - 1) / (draws + 1) of it: 94% for 95% from 200.
+    """
+    limits: Array = np.quantile(draws, _tails(level), axis=0, method="weibull")
+    return limits
+
+
 def bca_interval(draws: Array, estimate: Array, acceleration: Array, level: float) -> Array:
     """Return Efron's (1987) bias-corrected and accelerated limits[2, quantity]."""
     below = np.mean(draws < estimate, axis=0) + np.mean(draws == estimate, axis=0) / 2

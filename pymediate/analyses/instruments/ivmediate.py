@@ -191,10 +191,10 @@ def _draws(setup: Noncompliance, plan: Plan, settings: Resampling, *, boot: bool
     else:
         root = block_diag(*_roots(setup, 3))
         means = quasi_bayes(lambda params, is_resampled: plan, setup.params, root, sample, *run)
-    first = [setup.models[0].design]
+    first, draws = [setup.models[0].design], means.draws
     if allowance := allowance_of_arms(first, setup.pushes, sample, is_bootstrap=boot):
-        means = allowance.widen(means, plan.estimate)
-    return _EFFECTS(means.draws)[:, 0, _REPORTED]
+        draws = allowance.widen(draws, plan.estimate)
+    return _EFFECTS(draws)[:, 0, _REPORTED]
 
 
 def _check_compliers(setup: Noncompliance, min_f: Any) -> tuple[float, float, tuple[str, ...]]:

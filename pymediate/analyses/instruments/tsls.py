@@ -108,7 +108,7 @@ def mediate_tsls(
             check_size(resampling.sims, len(stages.params))
             draws = resampling.of_refits(stages, stages.params, stages.refitters(), sample)
             if allowance:
-                draws += (draws - estimate[:2]) * (allowance.scales(len(draws)) - 1)[:, None]
+                draws = allowance.widen(draws, estimate[:2])
             draws, n_failed = _with_total(draws), resampling.sims - len(draws)
             numbers = from_draws(draws, level) | {"p_value": simulation_p_value(draws, estimate)}
         else:

@@ -32,6 +32,8 @@ _CONSTANTS = {
 }
 # Calls that mark a part of the model. They are taken apart, and never evaluated.
 MARKERS = ("offset", "cbind", "Surv", "const")
+# Room for 100 operations inside a call. Python cannot print or compile a much deeper tree.
+_DEEPEST = 105
 _PYTHON_NAMES = {*vars(builtins), *patsy_builtins.__all__}
 
 
@@ -89,7 +91,7 @@ class Scope:
         text = formula[tokens[0].start : tokens[-1].stop]
         try:
             tree = Parser(tokens, self._value, self._function).parse()
-            return Expression(tree, written=text if _spells(text, tree) else None)
+            return _as_written(text, tree, is_r=True)
         except (NotR, SyntaxError):
             pass
         try:
@@ -103,7 +105,7 @@ class Scope:
             raise ModelError(
                 f"The term {text} is Python, where ^ is not a power. Write ** in its place."
             )
-        return Expression(tree, False, text if _spells(text, tree) else None)
+        return _as_written(text, tree, is_r=False)
 
     def column(self, name: Any) -> ast.expr:
         """Return the tree that reads a column, whatever its name."""
@@ -147,6 +149,18 @@ class Scope:
             return None
         first: ast.expr = ast.Name(head)
         return reduce(ast.Attribute, attributes, first)
+
+
+def _as_written(text: str, tree: ast.expr, *, is_r: bool) -> Expression:
+    level: list[ast.AST] = [tree]
+    for _ in range(_DEEPEST):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise ModelError(
+            f"The term {text[:40]}... chains over 100 operations. Store it as a column, for "
+            "example with data[items].sum(axis=1, skipna=False)."
+        )
+    return Expression(tree, is_r, text if _spells(text, tree) else None)
 
 
 def _spells(text: str, tree: ast.expr) -> bool:
