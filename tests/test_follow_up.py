@@ -331,7 +331,7 @@ def imputations(count, noise=0.3):
 @settings(max_examples=6)
 def test_t7_t8_every_imputation_counts_in_every_number(count, boot, level):
     batch = mediations(imputations(count), "t", "m", "y", "x", conf_level=level, boot=boot, rng=0)
-    pooled, draws = amelidiate(batch), pd.concat([one.draws for one in batch.values()])
+    pooled = amelidiate(batch)
     table = pickle.loads(pickle.dumps(pooled)).tidy()
     assert isinstance(pooled, MediationResult)
     assert (pooled.conf_level, pooled.sims) == (level, 500 * count)
@@ -339,12 +339,7 @@ def test_t7_t8_every_imputation_counts_in_every_number(count, boot, level):
     np.testing.assert_allclose(
         table["estimate"], np.mean([one.tidy()["estimate"] for one in batch.values()], 0)
     )
-    np.testing.assert_allclose(
-        table[["conf_low", "conf_high"]].T, draws.quantile([0.5 - level / 2, 0.5 + level / 2])
-    )
-    np.testing.assert_allclose(
-        table["p_value"], 2 * np.minimum((draws < 0).mean(), (draws > 0).mean())
-    )
+    pd.testing.assert_frame_equal(table, pool(list(batch.values())).tidy())
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -358,15 +353,14 @@ def test_pooling_copies_changes_no_estimate(kind):
     assert "Imputations" in pooled.summary()
 
 
-def test_stacking_counts_results_equally_and_says_when_they_are_too_few():
+def test_results_count_equally_whatever_their_draws():
     first, second = (
         run(*linear_pair(D.assign(m=D["m"] + shift * D["t"])), sims=sims)
         for shift, sims in [(0, 200), (1, 2000)]
     )
     pooled = amelidiate([first, second])
-    assert pooled.d0_sims.mean() == pytest.approx((first.d0 + second.d0) / 2, abs=0.01)
-    assert "Use pool" in " ".join(pooled.notes)
-    assert not amelidiate(mediations(imputations(10), "t", "m", "y", "x", rng=0)).notes
+    assert (pooled.d0, len(pooled.d0_sims)) == (pytest.approx((first.d0 + second.d0) / 2), 400)
+    assert "only 200 draws of each" in " ".join(pooled.notes)
 
 
 def test_refusals_of_pool():

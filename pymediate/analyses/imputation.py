@@ -10,7 +10,6 @@ from pandas.api.types import is_list_like
 from pymediate.analyses import options
 from pymediate.analyses.follow_up import read_result
 from pymediate.errors import ArgumentError
-from pymediate.results.estimates import Estimates
 from pymediate.results.mediation import MediationResult
 from pymediate.results.pooled import PooledGroups, PooledResult, Pooling
 
@@ -19,7 +18,6 @@ _SHARED = (
     *("scale", "units", "interaction", "arms_agree", "correlated", "method", "target", "weighted"),
     *("confounders", "nobs", "n_clusters"),
 )
-_TOO_NARROW = 1.1
 
 Results = Iterable[MediationResult] | Mapping[Any, MediationResult]
 
@@ -49,27 +47,10 @@ def pool(results: Results, conf_level: float | None = None) -> PooledResult:
     >>> pymediate.pool(results).n_imputations
     5
     """
-    return _pooled(results, conf_level, is_stacked=False)
-
-
-def amelidiate(g: Results) -> PooledResult:
-    """Pool what `mediations` gave on imputed data sets as R does, by stacking their draws.
-
-    That is too narrow with few imputations, which `pool` allows for.
-
-    Parameters
-    ----------
-    g
-        The results, as for `pool`.
-    """
-    return _pooled(g, None, is_stacked=True)
-
-
-def _pooled(results: Results, conf_level: float | None, *, is_stacked: bool) -> PooledResult:
     members = _read_members(results, [*_SHARED, *["conf_level"] * (conf_level is None)])
     first = members[0]
     level = options.read_conf_level(first.conf_level if conf_level is None else conf_level)
-    pooling, own = Pooling(level, is_stacked), [member._estimates for member in members]
+    pooling, own = Pooling(level), [member._estimates for member in members]
     estimates = pooling(own)
     size = len(estimates.draws) // len(members)
     n_failed = sum(member.n_failed for member in members)
@@ -77,8 +58,6 @@ def _pooled(results: Results, conf_level: float | None, *, is_stacked: bool) -> 
     notes += [f"{n_failed} resamples failed in all, and were left out."] * bool(n_failed)
     if len(members) == 1:
         notes.append("With one imputation, the intervals leave out the error of imputing.")
-    elif is_stacked:
-        notes += _too_narrow(estimates, Pooling(level, is_stacked=False)(own))
     if first.method != "delta" and len({member.sims for member in members}) > 1:
         notes.append(f"The results differ in sims, so only {size} draws of each were used.")
     settings: dict[str, Any] = {
@@ -97,6 +76,17 @@ def _pooled(results: Results, conf_level: float | None, *, is_stacked: bool) -> 
         "n_failed": n_failed,
     }
     return PooledResult(**settings, _members=tuple(members), _pooling=pooling)
+
+
+def amelidiate(g: Results) -> PooledResult:
+    """R's name for `pool`. R stacks the draws, which is too narrow with few imputations.
+
+    Parameters
+    ----------
+    g
+        The results, as for `pool`.
+    """
+    return pool(g)
 
 
 def _read_members(results: Any, shared: list[str]) -> list[MediationResult]:
@@ -142,16 +132,3 @@ def _pooled_groups(
     means = np.concatenate([group.means[:size] for group in groups])
     name, labels, effects = groups[0].name, groups[0].labels, groups[0].effects
     return PooledGroups(name, labels, means, effects, pooling.level, len(groups), pooling)
-
-
-def _too_narrow(stacked: Estimates[Any], rubin: Estimates[Any]) -> list[str]:
-    narrow, wide = (
-        (own.conf_high - own.conf_low)[:, ~own.effects.is_proportion] for own in (stacked, rubin)
-    )
-    ratio = np.divide(wide, narrow, out=np.ones_like(wide), where=narrow > 0).max()
-    if not ratio > _TOO_NARROW:
-        return []
-    return [
-        "The imputations differ so much that stacked draws are too narrow. Use pool, which "
-        f"follows Rubin's rules and makes an interval {ratio - 1:.0%} wider."
-    ]

@@ -18,10 +18,9 @@ _LARGEST_LOG = 300
 
 @dataclass(frozen=True)
 class Pooling:
-    """Rubin's rules or, if `is_stacked`, R's: all the draws as they are."""
+    """Rubin's rules, with intervals at a confidence level."""
 
     level: float
-    is_stacked: bool
 
     def __call__(self, members: Sequence[Estimates[C]]) -> Estimates[C]:
         """Combine the estimates from imputed data sets, which count equally."""
@@ -46,12 +45,8 @@ class Pooling:
 
         own = on_ratios(np.log, estimates)
         variances = (errors / np.where(is_ratio, estimates, 1)) ** 2
-        if self.is_stacked:
-            draws = np.concatenate(draws)
-            error = np.sqrt(variances.mean(axis=0) + own.var(axis=0))
-        else:
-            draws, error = rubin_draws(on_ratios(np.log, draws), own, variances)
-            draws = on_ratios(np.exp, draws.clip(max=np.where(is_ratio, _LARGEST_LOG, np.inf)))
+        draws, error = rubin_draws(on_ratios(np.log, draws), own, variances)
+        draws = on_ratios(np.exp, draws.clip(max=np.where(is_ratio, _LARGEST_LOG, np.inf)))
         estimate = on_ratios(np.exp, own.mean(axis=0))
         limits = intervals.percentile_interval(draws, self.level)
         p_value = intervals.simulation_p_value(draws - null, estimate - null)
@@ -89,5 +84,4 @@ class PooledResult(MediationResult):
         return replace(self, _estimates=self._pooling(members), _groups=None)
 
     def _facts(self) -> dict[str, str]:
-        rule = "with their draws stacked" if self._pooling.is_stacked else "by Rubin's rules"
-        return super()._facts() | {"Imputations": f"{self.n_imputations}, {rule}"}
+        return super()._facts() | {"Imputations": f"{self.n_imputations}, by Rubin's rules"}
