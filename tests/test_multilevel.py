@@ -10,7 +10,8 @@ from scipy import special
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.regression.mixed_linear_model import MixedLMParams
 
-from pymediate import ArgumentError, DataError, ModelError, datasets, mediate
+from pymediate import ArgumentError, DataError, ModelError, controlled_direct, datasets, mediate
+from pymediate.models import lmer
 from r_reference.reference import RModel, data
 from tests.support import Z, assert_agrees, assert_same, estimates, plug_in, problem_of
 
@@ -227,7 +228,9 @@ def test_bootstrap_at_zero_variances_and_with_a_rare_category():
 
 
 @pytest.mark.parametrize("term", ["m", "I(m**2)"])
-def test_group_means_match_a_direct_formula(pair, term):
+def test_group_means_match_a_direct_formula(pair, term, monkeypatch):
+    """The formula is for independent models, so their covariance is held at zero."""
+    monkeypatch.setattr("pymediate.analyses.methods.find_coupling", lambda *_: None)
     model_y = mixed(f"y ~ t + x + {term}", random=f"~{term}")
     setup = problem_of(pair[0], model_y, covariates={"x": 0.5})
     result = run(pair[0], model_y, covariates={"x": 0.5}, sims=4000)
@@ -404,3 +407,40 @@ def test_a_few_groups_never_narrow_an_ordinary_models_draws(seed):
     )
     result = mediate(model_m, model_y, treat="t", sims=2000, rng=1)
     assert result.d0_sims.std() > 0.94 * model_m.bse["t"]
+
+
+def coupled(groups, size, slope_on="m", seed=0):
+    """The two paths have the mean 0.3 and the covariance 0.2, so that the ACME is 0.29."""
+    rng, g = np.random.default_rng(seed), np.repeat(np.arange(groups), size)
+    a, other, u, v = rng.normal(0, 0.5, (4, groups))[:, g]
+    b, t = 0.8 * a + 0.6 * other, rng.integers(2, size=len(g))
+    m = (0.3 + a) * t + u + rng.normal(size=len(g))
+    own = b * m if slope_on == "m" else b * t * m
+    y = 0.2 * t + 0.3 * m + own + v + rng.normal(size=len(g))
+    return pd.DataFrame({"g": g, "t": t, "m": m, "y": y}).sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize("boot", [False, True])
+@pytest.mark.parametrize("slope_on", ["m", "t:m"])
+def test_the_acme_holds_the_covariance_of_the_slopes(slope_on, boot):
+    d = coupled(2500, 8, slope_on)
+    fits = lmer("m ~ t + (t | g)", d), lmer(f"y ~ t * m + ({slope_on} | g)", d)
+    result = run(*fits, boot=boot, sims=100)
+    for name, truth in {"d1": 0.29, "z0": 0.2, "tau": 0.49}.items():
+        draws = getattr(result, f"{name}_sims")
+        assert abs(draws.mean() - truth) < 3 * draws.std() < 0.09
+
+
+def test_coupled_slopes_keep_groups_units_and_follow_ups_consistent():
+    d = coupled(60, 12)
+
+    def analyse(frame):
+        fits = lmer("m ~ t + (t | g)", frame), lmer("y ~ t + m + (m | g)", frame)
+        return run(*fits, target="sample", sims=4000)
+
+    result = analyse(d)
+    assert by_group(result)["estimate"].mean() == pytest.approx(result.d0)
+    moved = analyse(d.assign(m=1000 * d["m"] + 500, g=-d["g"]))
+    assert moved.d0 == pytest.approx(result.d0, abs=0.1 * result.d0_sims.std())
+    fixed = controlled_direct(result, 0).tidy()["estimate"]
+    assert fixed.iloc[0] == pytest.approx(result.z0, abs=0.1 * result.z0_sims.std())

@@ -133,6 +133,12 @@ def mixed(name, family_m, family_y, groups, slope=0.0, **settings):
 
 MIXED = [
     mixed("lmer-slope", f.lmer("~t"), f.lmer("1"), 40, slope=0.7),
+    Design(
+        "lmer-both-40",
+        [mediator(f.lmer("~t"), extra=lambda d: 0.7 * d.u + 0.5 * d.s * d.t)],
+        outcome(f.lmer("~m"), extra=lambda d: 0.7 * d.v + (0.3 * d.s + 0.3 * d.v) * d.m),
+        groups=40,
+    ),
     mixed("lmer-treated", f.lmer("1"), f.lmer("1"), 12, treats_groups=True),
     mixed("glmer", f.glmer(f.LOGIT, "binomial"), f.glmer(f.POISSON, "poisson"), 40),
 ]

@@ -4,24 +4,28 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from pymediate.analyses.few_clusters import allow_for_few_clusters
 from pymediate.analyses.multilevel import check_bootstrap
 from pymediate.analyses.setup import Setup
 from pymediate.arrays import Array
 from pymediate.engine.conditional import Layout, curved_models, plan_conditional
+from pymediate.engine.coupled import find_coupling, plan_coupled
 from pymediate.engine.plan import plan_means
 from pymediate.engine.problem import Problem
 from pymediate.engine.rungs import choose_rung
 from pymediate.errors import ModelError
-from pymediate.inference.base import Draws, Plan, Planner, check_size
+from pymediate.inference.base import Derived, Draws, Plan, Planner, check_size
 from pymediate.inference.blocks import Runner
 from pymediate.inference.bootstrap import bootstrap
 from pymediate.inference.delta import delta
 from pymediate.inference.quasi_bayes import quasi_bayes, row_sampling_error
 from pymediate.inference.together import as_outputs, plan_together
+from pymediate.models.mixed.coupling import Coupling
 from pymediate.results.groups import GroupEffects
 from pymediate.sampling import Sample
 
@@ -67,6 +71,10 @@ class Inference:
         outputs = len(self.problems) * len(problem.outcome.categories or [None])
         return len(problem.params) + outputs * (len(problem.scenarios) + len(effects.labels))
 
+    @property
+    def _coupling(self) -> Coupling | None:
+        return find_coupling(self.setup.problem, self.setup.treat)
+
     def _resample(self) -> Draws:
         problem = self.setup.problem
         if self.setup.levels is not None:
@@ -78,6 +86,11 @@ class Inference:
             refitters |= {m.design.role: m.refitter(with_roots=True) for m in curved}
             layout = Layout.of(problem, curved)
             planner, params = partial(plan_conditional, planner, layout), layout.fitted
+        dependence = self.setup.dependence
+        derived: Derived | None = None if dependence.copula is None else dependence
+        if coupling := self._coupling:
+            planner = partial(plan_coupled, problem, coupling, self._plan, planner)
+            params, derived = np.append(params, coupling.estimate), coupling
         return bootstrap(
             planner,
             params,
@@ -88,7 +101,7 @@ class Inference:
             self.runner,
             population=self.population,
             with_jackknife=self.interval == "bca",
-            derived=None if self.setup.dependence.copula is None else self.setup.dependence,
+            derived=derived,
         )
 
     def _draw(self) -> tuple[Draws, GroupEffects | None]:
@@ -96,7 +109,12 @@ class Inference:
 
         def run(planner: Planner, rows: Sample | None = None) -> Draws:
             params = setup.problem.params
-            return quasi_bayes(planner, params, root, rows, self.sims, self.rng, self.runner)
+            joint: Any = root
+            if coupling := self._coupling:
+                planner = partial(plan_coupled, setup.problem, coupling, planner, planner)
+                params = np.append(params, coupling.estimate)
+                joint = sparse.block_diag([root, coupling.root], "csr")
+            return quasi_bayes(planner, params, joint, rows, self.sims, self.rng, self.runner)
 
         if setup.levels is None and len(self.problems) > 2:
             return self._draw_in_turn(root), None

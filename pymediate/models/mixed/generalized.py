@@ -153,17 +153,19 @@ class GeneralizedMixedModel(MixedModel):
         coefficients, departures = refitter.coefficients(point[None])[0], modes[:, 0].T
         eta = matrix @ coefficients + self.offset
         eta += refitter.rows.z.combine(modes)[:, 0]
-        weights = likelihood.derivatives(eta)[1]
-        if not (weights > 0).all():
+        self.scores, self.weights = likelihood.derivatives(eta)
+        if not (self.weights > 0).all():
             raise _separated(fit.role)
         spread = search.root_of(point[None, refitter.basis.shape[1] :], refitter.free)[0]
-        roots = self.conditional_roots = self._conditional_roots(weights, refitter.z_basis @ spread)
+        roots = self.conditional_roots = self._conditional_roots(refitter.z_basis @ spread)
         departures = (departures + self._mode_to_mean(eta, roots)) @ refitter.z_basis.T
         extras = [0.0] * use.is_mediator
         self.params = np.concatenate([coefficients, extras, departures.T.ravel()])
-        self._set_root(refitter.basis, weights, roots, extras)
+        self._set_root(refitter.basis, extras)
         width = refitter.basis.shape[1]
-        errors = np.linalg.norm(matrix @ self._root[: matrix.shape[1], :width].toarray(), axis=1)
+        errors = np.linalg.norm(
+            matrix @ self.joint_root[: matrix.shape[1], :width].toarray(), axis=1
+        )
         is_bounded = isinstance(self.link, links.Identity | links.Power)
         if not (np.isfinite(self.params).all() and (is_bounded or errors.max() < _SEPARATED)):
             raise _separated(fit.role)

@@ -122,14 +122,17 @@ class LinearMixedModel(MixedModel):
             self.notes = (search.stopped_short(fit.role, shortfall),)
         self._refitter = replace(refitter, start=search.off_the_boundary(theta[0], refitter.free))
         self.params, variance = refitter.params(best)[0], best.variance.item()
-        weights = np.full(len(rows), 1 / variance)
+        self.weights = np.full(len(rows), 1 / variance)
         spread = best.root[0] * variance**0.5 / refitter.z_scale[:, None]
         self.relative_covariance = spread @ spread.T / variance
-        roots = self.conditional_roots = self._conditional_roots(weights, spread)
-        z = self.design.matrix[:, self.random_columns]
+        roots = self.conditional_roots = self._conditional_roots(spread)
+        matrix = self.design.matrix
+        z, modes = matrix[:, self.random_columns], self.params[-self.n_departures :]
+        own = (z * modes.reshape(z.shape[1], -1).T[self.groups]).sum(axis=1)
+        self.scores = (self.observed - matrix @ self.params[: matrix.shape[1]] - own) / variance
         absorbed = np.sum(self.grouping.products(z, z) * (roots @ roots.swapaxes(1, 2))) / variance
         df = max(totals.df.item() - absorbed, 1)
-        self._set_root(refitter.basis, weights, roots, [(2 / df) ** 0.5] * use.is_mediator)
+        self._set_root(refitter.basis, [(2 / df) ** 0.5] * use.is_mediator)
 
     def refitter(self, *, with_roots: bool = False) -> LinearMixedRefitter:
         """Return the model in the form that the bootstrap uses; see `MixedModel`."""

@@ -69,6 +69,10 @@ class MixedModel(Model):
     conditional_roots
         Roots of each group's covariance given its data and the fixed coefficients, as
         [group, random column, term].
+    weights, scores
+        Each row's information about its linear predictor, and its score at the groups' modes.
+    joint_root
+        A sparse L with LL' the joint covariance of `params`.
     is_reml
         Whether the variances allow for having estimated the fixed coefficients.
     """
@@ -77,7 +81,9 @@ class MixedModel(Model):
     random_columns: Array
     conditional_roots: Array
     is_reml = False
-    _root: Any
+    weights: Array
+    scores: Array
+    joint_root: Any
 
     @property
     def n_departures(self) -> int:
@@ -88,12 +94,20 @@ class MixedModel(Model):
     def groups(self) -> Array:
         return self.grouping.codes
 
-    def has_slope_on(self, names: Collection[str]) -> bool:
-        """Whether a column that moves with one of these variables varies by group."""
+    def has_slope_on(self, *sets: Collection[str]) -> bool:
+        """Whether a column that moves with a variable of each set varies by group."""
         moving = [
-            term.columns for term in self.design.terms if not term.variables.isdisjoint(names)
+            term.columns
+            for term in self.design.terms
+            if not any(map(term.variables.isdisjoint, sets))
         ]
         return any(at.start <= column < at.stop for at in moving for column in self.random_columns)
+
+    def spreads(self) -> Array:
+        """Return about how far a group's own estimate of each random coefficient strays."""
+        z, n_groups = self.design.matrix[:, self.random_columns], len(self.grouping.labels)
+        departures = self.params[-self.n_departures :].reshape(-1, n_groups)
+        return np.sqrt(n_groups / (self.weights @ z**2) + departures.var(axis=1))
 
     def layout(self) -> tuple[Array, Array]:
         coefficients, others = super().layout()
@@ -111,25 +125,26 @@ class MixedModel(Model):
         raise NotImplementedError
 
     def covariance_root(self, kind: str, sample: Sample) -> Array:
-        """Return a sparse L with LL' the joint covariance of `params`."""
-        return self._root
+        """Return `joint_root`."""
+        return self.joint_root
 
-    def _conditional_roots(self, weights: Array, spread: Array) -> Array:
+    def _conditional_roots(self, spread: Array) -> Array:
         """Return a root of each group's covariance, given its data and the fixed coefficients.
 
-        `weights` is each row's information, and `spread` a root of the covariance across groups.
+        `spread` is a root of the covariance across groups.
         """
         z = self.design.matrix[:, self.random_columns] @ spread
-        precision = self.grouping.products(z * weights[:, None], z) + np.eye(z.shape[1])
+        precision = self.grouping.products(z * self.weights[:, None], z) + np.eye(z.shape[1])
         return spread @ np.linalg.inv(np.linalg.cholesky(precision)).swapaxes(1, 2)
 
-    def _set_root(self, basis: Array, weights: Array, roots: Array, extras: list[float]) -> None:
+    def _set_root(self, basis: Array, extras: list[float]) -> None:
         """Factor the inverse of Henderson's equations, given the variance components.
 
         The fixed coefficients are drawn along `basis`, and each group's given those. `extras`
         holds the standard errors of the parameters that lie between them.
         """
         x, z = self.design.matrix @ basis, self.design.matrix[:, self.random_columns]
+        weights, roots = self.weights, self.conditional_roots
         cross = roots.swapaxes(1, 2) @ self.grouping.products(z * weights[:, None], x)
         flat = cross.reshape(-1, x.shape[1])
         information = (x.T * weights) @ x - flat.T @ flat
@@ -139,4 +154,4 @@ class MixedModel(Model):
         own = sparse.bmat([[sparse.diags(roots[:, j, k]) for k in terms] for j in size])
         shared = np.vstack([basis @ fixed, np.zeros((len(extras), len(fixed))), following])
         apart = sparse.block_diag([sparse.diags([0.0] * len(basis) + extras), own], format="csc")
-        self._root = sparse.hstack([sparse.csc_matrix(shared), apart[:, len(basis) :]], "csr")
+        self.joint_root = sparse.hstack([sparse.csc_matrix(shared), apart[:, len(basis) :]], "csr")
