@@ -10,7 +10,7 @@ import statsmodels.formula.api as smf
 from scipy import special
 
 from pymediate import ModelError, datasets, mediate
-from pymediate.models import glmer
+from pymediate.models import glmer, lmer
 from pymediate.models.mixed.generalized import GeneralizedMixedModel
 from r_reference.reference import RModel, data
 from tests.support import assert_agrees, assert_same, plug_in, problem_of
@@ -230,3 +230,32 @@ def test_glmer_does_not_halt_at_a_false_zero_variance(seed):
     # mediate() finishes the search with its own solver, and says if that gained anything.
     result = mediate(smf.ols("m ~ t", frame).fit(), fit, treat="t", sims=20, rng=0)
     assert not any("short of its greatest" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 300, 3e4])
+@pytest.mark.parametrize("bar", ["|", "||"])
+def test_a_random_slope_may_have_any_units(unit, bar):
+    def analyse(frame):
+        fit = glmer(f"event ~ t + m + (1 + m {bar} g)", frame)
+        return fit, mediate(smf.ols("m ~ t", frame).fit(), fit, treat="t", boot=True, sims=9, rng=0)
+
+    (plain, expected), (scaled, found) = analyse(D), analyse(D.assign(m=D["m"] * unit))
+    assert found.d0 == pytest.approx(expected.d0, rel=0.02)
+    if unit < 1000:
+        assert scaled.deviance == pytest.approx(plain.deviance, abs=0.05)
+
+
+def test_a_logit_acme_holds_most_of_the_covariance_of_the_slopes():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(500), 20)
+    a, other, u, v = rng.normal(0, 0.5, (4, 500))[:, g]
+    t, noise = rng.integers(2, size=len(g)), u + rng.normal(size=len(g))
+
+    def risk(t, m):
+        return special.expit(0.2 * t + (0.3 + 0.8 * a + 0.6 * other) * m + v)
+
+    m = (0.3 + a) * t + noise
+    frame = pd.DataFrame({"g": g, "t": t, "m": m, "y": rng.binomial(1, risk(t, m))})
+    fits = lmer("m ~ t + (t | g)", frame), glmer("y ~ t + m + (m | g)", frame)
+    result = mediate(*fits, treat="t", sims=100, rng=0)
+    truth = np.mean(risk(0, 0.3 + a + noise) - risk(0, noise))
+    assert abs(result.d0 - truth) < 2 * result.d0_sims.std() < truth / 4

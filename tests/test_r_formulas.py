@@ -360,3 +360,17 @@ def test_a_long_sum_is_fitted_or_refused_by_name():
     np.testing.assert_allclose(fit.model.exog[:, 1], items[names[:101]].sum(axis=1))
     with pytest.raises(ModelError, match="over 100 operations"):
         models.lm(f"x0 ~ I({' + '.join(names)})", items)
+
+
+@pytest.mark.parametrize(
+    ("fitter", "response"),
+    [(models.lm, "y"), (partial(models.glm, family="poisson"), "y_count"), (models.polr, "t")],
+)
+def test_new_rows_need_their_offset(fitter, response):
+    fit = fitter(f"{response} ~ x + offset(z / 4)", D)
+    with pytest.raises(MediationError, match="Pass its values as offset="):
+        fit.predict(D)
+    assert_allclose(fit.predict(D, offset=D["z"].to_numpy() / 4), fit.predict())
+    if fitter is not models.polr:
+        fit = pickle.loads(pickle.dumps(fit))
+        assert_allclose(fit.get_prediction().predicted_mean, fit.fittedvalues)

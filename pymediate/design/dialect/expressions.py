@@ -96,9 +96,9 @@ class Scope:
             pass
         try:
             tree = ast.parse(f"({text})", mode="eval").body
-        except SyntaxError:
+        except (SyntaxError, RecursionError):
             raise ModelError(
-                f"The term {text} is neither R nor Python that a formula can hold. Refer to "
+                f"The term {text[:200]} is neither R nor Python that a formula can hold. Refer to "
                 "columns by name, in backquotes if need be, or store the term as a column."
             ) from None
         if any(token.text == "^" for token in tokens):

@@ -86,7 +86,7 @@ def translate(
     is_polynomial
         Whether ordered factors get R's polynomial contrasts.
     """
-    frame = _as_pandas(data)
+    frame = as_pandas(data)
     if not len(frame):
         raise DataError("The data has no rows. Check any filter that was applied to it.")
     parts = parse(formula, Scope(dict.fromkeys(frame.columns), names))
@@ -157,7 +157,7 @@ def translate(
     )
 
 
-def _as_pandas(data: Any) -> pd.DataFrame:
+def as_pandas(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
     frame = as_frame(data)

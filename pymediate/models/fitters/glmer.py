@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.model import Model
 
-from pymediate.design.dialect.translation import Translation
+from pymediate.arrays import Array
+from pymediate.design.dialect.translation import Translation, as_pandas
 from pymediate.design.writing import callers_names
 from pymediate.errors import ArgumentError, ModelError, suggestion
 from pymediate.models.fitters.inputs import from_formula, read_call
@@ -18,6 +19,8 @@ from pymediate.models.fitters.lmer import read_groups
 _FAMILIES = {"binomial": "Binomial", "poisson": "Poisson"}
 # Large counts need more than mixedlm's default.
 _MOST_INNER_STEPS = 200
+# The root of a larger column's variance is too small for mixedlm's finite differences.
+_LARGEST_FOR_DIFFERENCES = 1000
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _READABLE = re.compile(rf"{_NAME}|I\({_NAME} ?\*\* ?\d+\)")
 
@@ -59,18 +62,18 @@ def glmer(
     )
     if _is_plain(formula, found):
         read_groups(found)
-        return _fit(formula.replace("^", "**"), data, family=kind, **options)
+        return _fit(formula.replace("^", "**"), data, _slopes(found), family=kind, **options)
     if len(found.formula.response) > 1:
         raise ModelError("glmer() takes no cbind() response. Use one row for each trial.")
     written = identified(from_formula(Model, found.formula, found.frame, names))
     options |= {key: vector[found.rows] for key, vector in vectors.items()}
-    fit = _fit(*_as_columns(found, written), family=kind, **options)
+    fit = _fit(*_as_columns(found, written), _slopes(found), family=kind, **options)
     # mediate() sets the treatment and the mediator in this, and not in the stored columns.
     fit.written_model = written
     return fit
 
 
-def _fit(formula: str, data: Any, **options: Any) -> Any:
+def _fit(formula: str, data: Any, slopes: set[str], **options: Any) -> Any:
     """Fit from where a rough search without bounds ends, unless the caller steers the search.
 
     mixedlm's own search can halt at a variance of zero far below the maximum, when a covariance
@@ -81,20 +84,38 @@ def _fit(formula: str, data: Any, **options: Any) -> Any:
     if options.keys() & {"control", "method", "start"}:
         return mixedlm.glmer(formula, data, **options)
 
-    def fit(optimizer: str, **changes: Any) -> Any:
-        control = mixedlm.GlmerControl(optimizer, pirls_maxiter=_MOST_INNER_STEPS)
-        return mixedlm.glmer(formula, data, control=control, **options | changes)
+    def fit(rows: Any, optimizer: str, **changes: Any) -> Any:
+        control = mixedlm.GlmerControl(
+            optimizer, pirls_maxiter=_MOST_INNER_STEPS, nAGQ0initStep=False
+        )
+        return mixedlm.glmer(formula, rows, control=control, **options | changes)
 
+    frame = as_pandas(data)
+    numbers = frame.filter(list(slopes)).select_dtypes("number").astype(float)
+    sizes = ((numbers**2).mean() ** 0.5).replace(0, 1)
     with warnings.catch_warnings(action="ignore"):
-        rough = fit("BFGS", nAGQ=0)
+        rough = fit(frame.assign(**numbers / sizes), "BFGS", nAGQ=0)
+    # L-BFGS-B takes the inner solver's noise for convergence.
+    optimizer = "COBYQA" if sizes.max() > _LARGEST_FOR_DIFFERENCES else "SLSQP"
+    return fit(data, optimizer, start=_start_from(rough, sizes))
+
+
+def _start_from(rough: Any, sizes: "pd.Series[Any]") -> Array:
+    """Return a fit's roots with no negative diagonal, for columns that are `sizes` times larger."""
     start, theta = [], iter(rough.theta)
     for own in rough.matrices.random_structures:
         free = np.nonzero(np.tri(own.n_terms) if own.correlated else np.eye(own.n_terms))
         root = np.zeros((own.n_terms, own.n_terms))
         root[free] = np.fromiter(theta, float, len(free[0]))
-        start.extend((root * np.copysign(1, np.diag(root)))[free])
-    # L-BFGS-B takes the inner solver's noise for convergence.
-    return fit("SLSQP", start=np.array(start))
+        for row, term in zip(root, own.term_names, strict=True):
+            for name, power in re.findall(rf"({_NAME})(?: ?\*\* ?(\d+))?", term):
+                row /= sizes.get(name, 1) ** int(power or 1)
+        start.append((root * np.copysign(1, np.diag(root)))[free])
+    return np.concatenate(start)
+
+
+def _slopes(found: Translation) -> set[str]:
+    return {name for own in found.parts.random for term in own.terms for name in term}
 
 
 def _is_plain(formula: str, found: Translation) -> bool:
@@ -114,7 +135,7 @@ def _is_plain(formula: str, found: Translation) -> bool:
 def _as_columns(found: Translation, written: Any) -> tuple[str, pd.DataFrame]:
     """Return a formula of plain names, and the frame of complete rows that holds them."""
     group, labels = read_groups(found)
-    slopes = {name for own in found.parts.random for term in own.terms for name in term}
+    slopes = _slopes(found)
     if odd := [name for name in slopes if not re.fullmatch(_NAME, name)]:
         raise ModelError(
             f"The random slope {odd[0]} must be a column with a plain name. Store it as one."

@@ -16,6 +16,7 @@ from pymediate.design.formula import read_formula
 from pymediate.design.writing import callers_names
 from pymediate.errors import ArgumentError, DataError
 from pymediate.models.fitters.inputs import choose, from_formula, read_call
+from pymediate.models.fitters.offsets import asking_for_offset
 
 # Each family with its default link.
 _FAMILIES = {
@@ -200,4 +201,4 @@ def _fit_glm(
     if is_quasi:
         # statsmodels' own scale="X2" leaves out the numbers of trials.
         fit._results.scale = fit.pearson_chi2 / fit.df_resid
-    return fit
+    return asking_for_offset(fit) if "offset" in vectors else fit

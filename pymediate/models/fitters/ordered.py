@@ -15,6 +15,7 @@ from pymediate.errors import DataError, ModelError
 from pymediate.models.categorical import MOST_CATEGORIES
 from pymediate.models.fitters.inputs import choose, from_formula, read_call
 from pymediate.models.fitters.linear import identified
+from pymediate.models.fitters.offsets import asking_for_offset
 from pymediate.models.ordered import OrderedFit
 
 METHODS = {
@@ -72,7 +73,8 @@ def ordered_regression(formula: str, data: Any, method: str, names: Mapping[str,
             setattr(model.data, name, getattr(built.data, name))
     model.data.ynames = found.formula.response[0].shown
     model.data.xnames[1 - len(levels) :] = map("{}/{}".format, levels, levels[1:])
-    return _fit_ordered(model)
+    fit = _fit_ordered(model)
+    return asking_for_offset(fit) if vectors else fit
 
 
 def _fit_ordered(model: Any) -> Any:
