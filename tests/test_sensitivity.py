@@ -304,3 +304,15 @@ def test_the_result_repeats_pickles_and_plots():
     with pytest.raises(ArgumentError, match="one effect in one arm"):
         found.plot(sens_par="R2", treatment="both")
     plt.close("all")
+
+
+def test_after_a_bootstrap_the_bands_allow_for_unequal_variances():
+    rng = np.random.default_rng(0)
+    t = 1 * (rng.random(2000) < 0.1)
+    m = 0.5 * t + rng.normal(size=2000) * (1 + 3 * t)
+    rows = pd.DataFrame({"t": t, "m": m, "y": m + rng.normal(size=2000)})
+    fits = smf.ols("m ~ t", rows).fit(), smf.ols("y ~ t + m", rows).fit()
+    result = mediate(*fits, treat="t", boot=True, rng=0)
+    curve = medsens(result)
+    width = (curve.upper_d0 - curve.lower_d0)[curve.rho == 0]
+    assert width == pytest.approx(np.ptp(result.d0_ci), rel=0.1)

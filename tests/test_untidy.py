@@ -53,9 +53,16 @@ def test_adjust_refuses_numbers_stored_as_text():
 @pytest.mark.parametrize(
     ("control", "treated"), [("Placebo", "drug"), ("Control", "Active"), ("untreated", "treated")]
 )
-def test_a_contrast_that_the_alphabet_reverses_is_named(control, treated):
+def test_the_alphabet_does_not_reverse_a_contrast(control, treated):
     rows = DATA.assign(t=DATA["t"].map({0: control, 1: treated}))
-    assert f"pass control_value={control!r}" in notes(rows)
+    for held in (rows, rows.astype({"t": "category"}), rows.convert_dtypes()):
+        assert analyse(held).d0 == pytest.approx(analyse(DATA).d0)
+    assert f"The control is {control}, by its label" in notes(rows)
+    ordered = rows.assign(t=pd.Categorical(rows["t"], [treated, control], ordered=True))
+    assert analyse(ordered).d0 == pytest.approx(-analyse(DATA).d0)
+    assert f"pass control_value={control!r}" in notes(ordered)
+    as_r = pymediate.r.replay(*linear_pair(rows), treat="t", seed=1, sims=5)
+    assert as_r.control_value == treated
     mended = analyse(rows, control_value=control)
     assert mended.notes == analyse(DATA).notes
     assert mended.d0 == pytest.approx(analyse(DATA).d0)

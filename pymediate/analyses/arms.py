@@ -11,6 +11,7 @@ import pandas as pd
 
 from pymediate.analyses.variables import find_name
 from pymediate.arrays import Array
+from pymediate.design.binary import reads_as_absent, without_default_order
 from pymediate.design.levels import (
     declares_levels,
     filled_like,
@@ -21,7 +22,7 @@ from pymediate.design.levels import (
     takes_levels,
 )
 from pymediate.design.matrix import Changes, Design
-from pymediate.design.untidy import quantity_note, reversal_note, spelling_note, untidy_notes
+from pymediate.design.untidy import quantity_note, spelling_note, untidy_notes
 from pymediate.errors import ArgumentError, listing, suggestion
 
 
@@ -54,6 +55,13 @@ class Variable:
             if declares_levels(code):
                 return [level for level in levels if level in observed]
         return observed
+
+    @property
+    def has_chosen_order(self) -> bool:
+        """Whether the user put its levels in order, as opposed to the alphabet."""
+        column = without_default_order(pd.Series(self.column))
+        is_declared = any(map(declares_levels, self._coded_levels()))
+        return is_declared or isinstance(column.dtype, pd.CategoricalDtype)
 
     def read_value(self, argument: str, value: Any) -> Any:
         """Return `value` as the column would hold it."""
@@ -93,9 +101,20 @@ class Variable:
         for code in self._coded_levels():
             if "Treatment(" in code and str(control) not in code.partition("Treatment(")[2]:
                 return [
-                    f"The control is {control}, the first level of {self.name}, whatever the "
-                    f"reference in {code}. Pass control_value to change it."
+                    f"The control is {control}, whatever the reference in {code}. Pass "
+                    "control_value to change it."
                 ]
+        return []
+
+    def label_note(self, control: Any, treated: Any) -> list[str]:
+        """Say so if the labels of a default contrast and the order of the levels disagree."""
+        if reads_as_absent(treated, control):
+            return [
+                f"The control is {control}, the first level, although {treated} reads like the "
+                f"control. If it is, pass control_value={treated!r}, which reverses the effects."
+            ]
+        if reads_as_absent(control, treated) and control != self.levels()[0]:
+            return [f"The control is {control}, by its label. R would take {treated}, the first."]
         return []
 
     def _coded_levels(self) -> dict[str, tuple[Any, ...]]:
@@ -139,7 +158,7 @@ def read_arms(
     control, treated = _treatment_values(treatment, control_value, treat_value)
     notes, values, fixed = treatment.range_note([control, treated]), {}, {}
     if control_value is None and treat_value is None:
-        notes += treatment.reference_note(control) or reversal_note(control, treated)
+        notes += treatment.reference_note(control) or treatment.label_note(control, treated)
     notes += untidy_notes(designs)
     if not isinstance(covariates, Mapping | pd.Series | None):
         raise ArgumentError(
@@ -195,7 +214,10 @@ def _treatment_values(treatment: Variable, control: Any, treated: Any) -> tuple[
                 f"level{'s' * (len(levels) > 1)}: {listing(levels)}. Pass control_value and "
                 f"treat_value to say which two to contrast.{''.join(f' {d}' for d in doubts)}"
             )
-        if has_few and (control == levels[1] or treated == levels[0]):
+        is_reversed = control == levels[1] or treated == levels[0]
+        if control is None and treated is None and reads_as_absent(levels[1], levels[0]):
+            is_reversed = not treatment.has_chosen_order
+        if has_few and is_reversed:
             levels.reverse()
         control = levels[0] if control is None else control
         treated = levels[1] if treated is None else treated

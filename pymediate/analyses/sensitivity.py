@@ -1,5 +1,6 @@
 """Sensitivity of the effects to an unmeasured cause of both the mediator and the outcome."""
 
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -90,6 +91,8 @@ def medsens(
         options.read_runner(n_jobs, progress, "values of rho"),
     )
     setup: Setup = origin.setup
+    if x.method == "bootstrap":
+        setup = replace(setup, uncertainty=setup.uncertainty.as_robust())
     with numerical_work():
         kinds = _read_kinds(setup, origin.arguments)
         system, population = _read_system(setup), x.target == "population"

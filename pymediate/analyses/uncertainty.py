@@ -31,6 +31,11 @@ class Uncertainty:
             return names[0]
         return f"{' and '.join(dict.fromkeys(names[:-1]))} for model_m, {names[-1]} for model_y"
 
+    def as_robust(self) -> "Uncertainty":
+        """Put sandwiches for model-based covariances, to assume no more than resamples do."""
+        robust = (Covariance("HC3", "HC3") if c.kind == "model" else c for c in self.covariances)
+        return replace(self, covariances=tuple(robust))
+
     def given_arms(self, arms: Sequence[Array]) -> "Uncertainty":
         """Check the clusters against the rows observed in each arm, and note if they are few."""
         clusters, total = self.sample.clusters, self.sample.n_clusters

@@ -53,29 +53,44 @@ def check_no_stored_transform(
     name: str,
     values: Any,
     baseline: Collection[str],
-    treatments: Array,
+    alike: Array,
 ) -> None:
     """Raise if a covariate outside `baseline` is a monotone function, or bins, of `name`.
 
-    It need be so only off a floor or a ceiling where the `values` of that variable pile up.
+    It need be so only off a floor or a ceiling where the `values` of that variable pile up, or on
+    one side of its own turning point. Tied rows with one value of `alike` count as one.
     """
     covariates = list(_covariates(design, offset, {name, *baseline}, categorical=True))
     if (variable := _as_numbers(values)) is None or not covariates:
         return
     order = np.argsort(variable)
-    is_new = np.diff(variable[order], prepend=-np.inf) > 0
+    ordered = variable[order]
+    is_new = np.diff(ordered, prepend=-np.inf) > 0
     ranks = np.cumsum(is_new) - 1
-    # Tied rows that share their treatment may be one group, and so one piece of evidence.
-    counted = is_new if is_within(ranks, treatments[order]) else np.ones(len(order), dtype=bool)
+    # Tied rows that are alike may be one group, and so one piece of evidence.
+    counted = is_new if is_within(ranks, alike[order]) else np.ones(len(order), dtype=bool)
     stretches = [
         slice(None),
         slice(int((ranks == 0).sum()), None),
         slice(int((ranks < ranks[-1]).sum())),
     ]
     for code, column in covariates:
-        for at in stretches:
+        turns = variable[[column.argmin(), column.argmax()] * (column.dtype.kind == "f")]
+        sides = [slice(int(start), None) for start in np.searchsorted(ordered, turns)]
+        sides += [slice(int(stop)) for stop in np.searchsorted(ordered, turns, "right")]
+        for at in (*stretches, *sides):
             if _follows(column, order[at], is_new[at], counted[at]):
                 _refuse(design, code, name)
+
+
+def check_no_stored_function(
+    design: Design, name: str, others: Collection[str], alike: Array | None
+) -> None:
+    """The same for a treatment or a fixed covariate, if it has more than two values."""
+    if name in design.data and len(pd.unique(values := design.data[name])) > 2:
+        alike = np.arange(len(values)) if alike is None else alike
+        # An exposure may well differ by arm.
+        check_no_stored_transform(design, np.zeros(1), name, values, others, alike)
 
 
 def _follows(column: Array, order: Array, is_new: Array, counted: Array) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from pymediate.design.binary import reads_as_absent
 from pymediate.design.levels import dictionary_order, takes_levels
 from pymediate.design.matrix import Design
 from pymediate.errors import listing
@@ -61,14 +60,4 @@ def quantity_note(name: Any, levels: Sequence[Any]) -> list[str]:
     return [
         f"{name!r} holds {kind}, which count as {len(levels):,} categories. If it is a quantity, "
         f'{remedy}. If not, say so with astype("category").'
-    ]
-
-
-def reversal_note(control: Any, treated: Any) -> list[str]:
-    """Say so if the labels of a default contrast read the other way."""
-    if not reads_as_absent(treated, control):
-        return []
-    return [
-        f"The control is {control}, the first level, although {treated} reads like the control. "
-        f"If it is, pass control_value={treated!r}, which reverses the effects."
     ]

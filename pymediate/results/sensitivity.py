@@ -163,7 +163,7 @@ class SensitivityResult(Summarized):
         """The cautions that the summary prints."""
         notes = list(self.result._notes)
         if self.result.method == "bootstrap":
-            notes.append("The intervals come from the models' covariances, not from resamples.")
+            notes.append("The intervals come from sandwich covariances, not from resamples.")
         if len(missing := self._rho[np.isnan(self.d0)]):
             notes.append(
                 f"There are no effects at {len(missing)} values of rho, the nearest to zero being "

@@ -17,7 +17,7 @@ from pymediate.analyses.variables import find_mediators, find_treatment
 from pymediate.arrays import Array
 from pymediate.design.aliasing import independent_columns
 from pymediate.design.settable import check_settable
-from pymediate.design.stored_terms import check_no_stored_products
+from pymediate.design.stored_terms import check_no_stored_function, check_no_stored_products
 from pymediate.engine.designs.two_stage import TwoStage
 from pymediate.engine.predictor import Predictor
 from pymediate.errors import ModelError, listing
@@ -168,6 +168,7 @@ def _stages(
             raise ModelError(f"{model.design.role} has a link, family or offset, but {_SUPPORTED}.")
         check_settable(model.design, [treat, mediator])
         check_no_stored_products(model.design, model.offset, [treat, mediator])
+        check_no_stored_function(model.design, treat, [mediator], sample.clusters)
     own = second.design.columns_of(mediator)
     if len(own) > 1 or not np.allclose(second.design.matrix[:, own[0]], first.observed, 1e-6, 0):
         raise ModelError(

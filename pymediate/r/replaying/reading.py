@@ -21,10 +21,12 @@ from pymediate.r.replaying.simulation import Simulation
 
 
 def contrast(fit: Fit, treat: Any, control_value: Any, treat_value: Any) -> tuple[Any, Any]:
-    """Fill in R's defaults, which for numbers are 0 and 1 whatever values the column has."""
+    """Fill in R's defaults, which are the levels in order, or 0 and 1 whatever the numbers."""
     design = fit.formula.design
     name = find_name("treat", treat, design.data, f"a predictor in {fit.role}")
-    if Variable(name, [design]).is_categorical:
+    if (treatment := Variable(name, [design])).is_categorical:
+        if control_value is None and treat_value is None and len(levels := treatment.levels()) == 2:
+            return levels[0], levels[1]
         return control_value, treat_value
     return 0 if control_value is None else control_value, 1 if treat_value is None else treat_value
 
