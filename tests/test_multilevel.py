@@ -444,3 +444,33 @@ def test_coupled_slopes_keep_groups_units_and_follow_ups_consistent():
     assert moved.d0 == pytest.approx(result.d0, abs=0.1 * result.d0_sims.std())
     fixed = controlled_direct(result, 0).tidy()["estimate"]
     assert fixed.iloc[0] == pytest.approx(result.z0, abs=0.1 * result.z0_sims.std())
+
+
+def test_the_covariance_of_the_slopes_does_not_depend_on_where_zero_is():
+    def acme(frame):
+        fits = lmer("m ~ t + (t | g)", frame), lmer("y ~ t + m + (m | g)", frame)
+        return run(*fits, boot=True, sims=20).d0
+
+    d = coupled(200, 8)
+    assert acme(d.assign(t=d["t"] + 50, m=d["m"] + 100)) == pytest.approx(acme(d), rel=1e-3)
+
+
+@pytest.mark.parametrize("groups", [("room", "g"), ("g", "room")])
+def test_slopes_vary_together_between_nested_groups(groups):
+    d = coupled(800, 40).assign(room=lambda d: d.index // 10)
+    result = run(
+        *map(lmer, [f"m ~ t + (t | {groups[0]})", f"y ~ t + m + (m | {groups[1]})"], [d, d])
+    )
+    assert abs(result.d0 - 0.29) < 3 * result.d0_sims.std() < 0.07
+
+
+def test_a_lognormal_mediator_s_intercept_varies_with_the_outcome_s_slope():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(3000), 4)
+    u, other, v = rng.normal(0, 0.5, (3, 3000))[:, g]
+    b, t = 0.3 + 0.8 * u + 0.6 * other, rng.integers(2, size=len(g))
+    m = np.exp(0.5 * t + u + rng.normal(0, 0.5, len(g)))
+    d = pd.DataFrame({"g": g, "t": t, "m": m, "y": 0.2 * t + b * m + v + rng.normal(size=len(g))})
+    fits = lmer("log(m) ~ t + (1 | g)", d), lmer("y ~ t + m + (m | g)", d)
+    result, truth = run(*fits, sims=100), np.mean(b * np.exp(u + 0.125)) * np.expm1(0.5)
+    assert abs(result.d0 - truth) < 3 * result.d0_sims.std() < 0.08
+    assert abs(result.z0 - 0.2) < 3 * result.z0_sims.std() < 0.08

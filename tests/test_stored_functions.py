@@ -39,10 +39,13 @@ def test_a_stored_function_is_refused(name, function):
         run(rows, covariates={"x": 0})
 
 
-def test_so_are_strata_and_a_threshold_among_a_few_doses():
-    rows = doses().assign(t=lambda d: (2 * d["t"]).round(), w=lambda d: 1 * (d["t"] > 2))
-    with pytest.raises(ModelError, match="w was computed from 't'"):
-        run(rows)
+@given(st.integers(0, 10**6), st.integers(4, 40))
+def test_clusters_may_have_a_dose_and_a_covariate_of_their_own(seed, count):
+    cluster, own = np.arange(400) % count, np.random.default_rng(seed).normal(size=count)
+    assert np.isfinite(run(doses().assign(t=cluster, w=own[cluster])).d0)
+
+
+def test_strata_on_bins_of_the_treatment_are_refused():
     rows = doses().assign(time=lambda d: np.exp(d["y"] / 4), w=lambda d: 1 * (d["t"] > 1))
     fits = smf.ols("m ~ t", rows).fit(), smf.phreg("time ~ t + m", rows, strata="w").fit()
     with pytest.raises(ModelError, match="was computed from 't'"):

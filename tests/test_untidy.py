@@ -51,7 +51,14 @@ def test_adjust_refuses_numbers_stored_as_text():
 
 
 @pytest.mark.parametrize(
-    ("control", "treated"), [("Placebo", "drug"), ("Control", "Active"), ("untreated", "treated")]
+    ("control", "treated"),
+    [
+        ("Placebo", "drug"),
+        ("Control", "Active"),
+        ("untreated", "treated"),
+        ("Waiting list", "CBT"),
+        ("inactive", "active"),
+    ],
 )
 def test_the_alphabet_does_not_reverse_a_contrast(control, treated):
     rows = DATA.assign(t=DATA["t"].map({0: control, 1: treated}))
@@ -117,3 +124,12 @@ def test_a_table_displays_as_one():
     text = pickle.loads(pickle.dumps(table({"<b>$": analyse(DATA)})))
     assert repr(text) == text
     assert "<th>&lt;b&gt;$</th>" in text._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [("conventional", "no-till"), ("ambient", "N"), ("attention control", "negative mood")],
+)
+def test_a_treatment_that_starts_like_a_denial_stays_the_treatment(labels):
+    rows = DATA.assign(t=DATA["t"].map(dict(enumerate(labels))))
+    assert analyse(rows).d0 == pytest.approx(analyse(DATA).d0)

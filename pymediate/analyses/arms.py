@@ -11,7 +11,7 @@ import pandas as pd
 
 from pymediate.analyses.variables import find_name
 from pymediate.arrays import Array
-from pymediate.design.binary import reads_as_absent, without_default_order
+from pymediate.design.binary import names_control, reads_as_absent, without_default_order
 from pymediate.design.levels import (
     declares_levels,
     filled_like,
@@ -108,13 +108,13 @@ class Variable:
 
     def label_note(self, control: Any, treated: Any) -> list[str]:
         """Say so if the labels of a default contrast and the order of the levels disagree."""
-        if reads_as_absent(treated, control):
+        if self.is_discrete and control != self.levels()[0]:
+            return [f"The control is {control}, by its label. R would take {treated}, the first."]
+        if names_control(treated, control) or reads_as_absent(treated, control):
             return [
                 f"The control is {control}, the first level, although {treated} reads like the "
                 f"control. If it is, pass control_value={treated!r}, which reverses the effects."
             ]
-        if reads_as_absent(control, treated) and control != self.levels()[0]:
-            return [f"The control is {control}, by its label. R would take {treated}, the first."]
         return []
 
     def _coded_levels(self) -> dict[str, tuple[Any, ...]]:
@@ -215,7 +215,7 @@ def _treatment_values(treatment: Variable, control: Any, treated: Any) -> tuple[
                 f"treat_value to say which two to contrast.{''.join(f' {d}' for d in doubts)}"
             )
         is_reversed = control == levels[1] or treated == levels[0]
-        if control is None and treated is None and reads_as_absent(levels[1], levels[0]):
+        if control is None and treated is None and names_control(levels[1], levels[0]):
             is_reversed = not treatment.has_chosen_order
         if has_few and is_reversed:
             levels.reverse()

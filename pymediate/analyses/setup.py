@@ -249,14 +249,12 @@ def _check_terms(
     mediators: list[Model], outcome: Model, names: list[str], fixed: list[str], sample: Sample
 ) -> None:
     """Raise if a term would not follow the mediators `names`, or the treatment and covariates."""
-    one_group = np.zeros(len(sample.weights), dtype=int)
     for model in (*mediators, outcome):
         check_settable(model.design, [*names, *fixed])
         check_no_stored_products(model.design, model.offset, [*names, *fixed])
-        check_no_stored_function(model.design, fixed[0], names, sample.clusters)
+        check_no_stored_function(model.design, fixed[0], names)
         for name in fixed[1:]:
-            # Its values may label groups, whose other covariates follow them by chance.
-            check_no_stored_function(model.design, name, [*names, *fixed], one_group)
+            check_no_stored_function(model.design, name, [*names, *fixed])
     treatments = pd.factorize(outcome.design.data[fixed[0]])[0]
     for name, model in zip(names, mediators, strict=True):
         baseline, column = {*model.design.data, *names}, outcome.design.data[name]

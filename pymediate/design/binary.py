@@ -17,6 +17,12 @@ _ABSENT = re.compile(
     r"(n|false|none|never|absent|controls?|ctrl|placebo|sham|usual care|wait.?list|negative|no|not"
     r"|non)\b.*"
 )
+# Whole labels, since "no-till" and "negative mood" are treatments.
+_CONTROL = re.compile(
+    r"((active|attention|matched|wait.?list) )?(controls?|ctrl|placebo|sham|vehicle|saline|tau"
+    r"|untreated|(usual|standard) care|(care|treatment) as usual|wait(ing)?.?list|none|never"
+    r"|no (treatment|intervention))( (group|arm|condition))?"
+)
 _NEGATIONS = ("un", "non")
 
 
@@ -83,6 +89,13 @@ def reads_as_absent(value: Any, other: Any) -> bool:
     """Whether a label means the absence of `other`, as "placebo" and "unexposed" do."""
     first, second = _key(value), _key(other)
     return isinstance(value, str) and _denies(first, second) and not _denies(second, first)
+
+
+def names_control(value: Any, other: Any) -> bool:
+    """Whether a label leaves no doubt that it is the control for `other`."""
+    first, second = (re.sub(r"[\s_-]+", " ", str(_key(label))) for label in (value, other))
+    negations = [prefix + second for prefix in (*_NEGATIONS, "in", "no ", "non ", "not ")]
+    return first in negations or bool(_CONTROL.fullmatch(first) and not _CONTROL.fullmatch(second))
 
 
 def _key(value: Any) -> Any:

@@ -78,18 +78,20 @@ def check_no_stored_transform(
         turns = variable[[column.argmin(), column.argmax()] * (column.dtype.kind == "f")]
         sides = [slice(int(start), None) for start in np.searchsorted(ordered, turns)]
         sides += [slice(int(stop)) for stop in np.searchsorted(ordered, turns, "right")]
-        for at in (*stretches, *sides):
-            if _follows(column, order[at], is_new[at], counted[at]):
-                _refuse(design, code, name)
+        if any(_follows(column, order[at], is_new[at], counted[at]) for at in stretches) or any(
+            _follows(column, order[at], is_new[at], is_new[at]) for at in sides
+        ):
+            _refuse(design, code, name)
 
 
-def check_no_stored_function(
-    design: Design, name: str, others: Collection[str], alike: Array | None
-) -> None:
-    """The same for a treatment or a fixed covariate, if it has more than two values."""
+def check_no_stored_function(design: Design, name: str, others: Collection[str]) -> None:
+    """The same for a treatment or a fixed covariate.
+
+    Its ties are no evidence, since a value may stand for a site or a wave that has covariates of
+    its own. An offset is exempt, since an exposure may well differ by arm.
+    """
     if name in design.data and len(pd.unique(values := design.data[name])) > 2:
-        alike = np.arange(len(values)) if alike is None else alike
-        # An exposure may well differ by arm.
+        alike = np.zeros(len(values), dtype=int)
         check_no_stored_transform(design, np.zeros(1), name, values, others, alike)
 
 

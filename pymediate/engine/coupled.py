@@ -7,12 +7,12 @@ outcome's own scale, which is exact for linear models.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
 from scipy import special
 
 from pymediate.arrays import Array
+from pymediate.engine.conditional import curved_models
 from pymediate.engine.problem import Problem
 from pymediate.inference.base import Means, Plan, Planner
 from pymediate.models.links import Log
@@ -20,7 +20,7 @@ from pymediate.models.mixed.coupling import Coupling
 from pymediate.models.mixed.model import MixedModel
 from pymediate.sampling import is_within
 
-# The step of a difference, in spreads of a group's coefficient.
+# The step of a difference, in typical moves of a group's coefficients.
 _STEP = 0.25
 _EDGE = 1e-12
 # At +c and -c; then at the four corners of a mixed second difference.
@@ -30,18 +30,18 @@ Transform = Callable[[Array], Array]
 
 
 def find_coupling(problem: Problem, treat: str) -> Coupling | None:
-    """Return it if the same groups vary in both the treatment's and the mediator's effects."""
-    mediator, outcome = problem.models[0], problem.outcome
+    """Return it if groups vary in both the treatment's and the mediator's effects."""
+    mediator, outcome, name = problem.models[0], problem.outcome, problem.names[0]
     if not (isinstance(mediator, MixedModel) and isinstance(outcome, MixedModel)):
         return None
-    is_same = is_within(mediator.groups, outcome.groups) and is_within(
-        outcome.groups, mediator.groups
-    )
-    name = problem.names[0]
-    varies = outcome.has_slope_on([name], [treat]) or (
-        mediator.has_slope_on([treat]) and outcome.has_slope_on([name])
-    )
-    return Coupling.of(mediator, outcome) if is_same and varies else None
+    groupings = mediator.groups, outcome.groups
+    if not (
+        outcome.has_slope_on([name]) and (is_within(*groupings) or is_within(*groupings[::-1]))
+    ):
+        return None
+    # On a curve, the treatment's effect varies with a group's intercept too.
+    varies = mediator.has_slope_on([treat]) or outcome.has_slope_on([name], [treat])
+    return Coupling.of(mediator, outcome) if varies or mediator in curved_models(problem) else None
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,9 @@ def plan_coupled(
 ) -> Plan:
     """Extend `planner` to draws that end with the covariance. `plain` takes `problem.params`."""
     count, (forth, back) = len(coupling.estimate), _scale(problem)
-    points, sizes = _differences(problem, coupling)
+    points = _differences(problem, coupling)
     values = forth(plain(points, False).means(points))
-    slopes = np.tensordot(np.kron(np.diag(1 / sizes), _WEIGHTS), values, 1)
+    slopes = np.tensordot(np.kron(np.eye(count), _WEIGHTS / _STEP**2), values, 1)
     plan = planner(np.ascontiguousarray(draws[:, :-count]), resampled)
     # Where the groups' own means come too, the whole sample's are the first.
     overall = slopes.reshape(count, -1, *plan.estimate.shape)[:, 0]
@@ -91,25 +91,19 @@ def plan_coupled(
     )
 
 
-def _differences(problem: Problem, coupling: Coupling) -> tuple[Array, Array]:
-    """Return six points for each entry of the covariance, and the size of its step.
+def _differences(problem: Problem, coupling: Coupling) -> Array:
+    """Return six points for each entry of the covariance.
 
     An entry moves the outcome's coefficients. It also joins what is unknown of a group's mediator
     coefficients to its outcome's, which acts through the means' mixed derivative (Price, 1958).
     """
-    mediator, outcome = problem.models
-    assert isinstance(mediator, MixedModel)
-    assert isinstance(outcome, MixedModel)
-    split, points, sizes = len(mediator.params), [], []
-    steps = product(enumerate(_STEP * mediator.spreads()), enumerate(_STEP * outcome.spreads()))
-    for shift, ((j, step_m), (k, step_y)) in zip(coupling.shifts, steps, strict=True):
-        along, in_m, in_y = np.zeros((3, len(problem.params)))
-        along[split : split + len(shift)] = step_m * step_y * shift
-        in_m[split - mediator.n_departures : split] = step_m * coupling.unexplained[j].ravel()
-        in_y[split + outcome.departures(outcome.grouping.first_rows)[k][1]] = step_y
-        points += [along, -along, in_m + in_y, in_m - in_y, in_y - in_m, -in_m - in_y]
-        sizes.append(step_m * step_y)
-    return problem.params + np.array(points), np.array(sizes)
+    split, end = np.cumsum([len(model.params) for model in problem.models])
+    along, in_m, in_y = np.zeros((3, len(coupling.estimate), len(problem.params)))
+    along[:, split:end] = _STEP**2 * coupling.shifts
+    for moves, own, stop in zip((in_m, in_y), coupling.pairs, (split, end), strict=True):
+        moves[:, stop - own.shape[1] : stop] = _STEP * own
+    steps = np.stack([along, -along, in_m + in_y, in_m - in_y, in_y - in_m, -in_m - in_y], axis=1)
+    return problem.params + steps.reshape(-1, len(problem.params))
 
 
 def _scale(problem: Problem) -> tuple[Transform, Transform]:

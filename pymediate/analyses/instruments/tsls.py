@@ -168,7 +168,7 @@ def _stages(
             raise ModelError(f"{model.design.role} has a link, family or offset, but {_SUPPORTED}.")
         check_settable(model.design, [treat, mediator])
         check_no_stored_products(model.design, model.offset, [treat, mediator])
-        check_no_stored_function(model.design, treat, [mediator], sample.clusters)
+        check_no_stored_function(model.design, treat, [mediator])
     own = second.design.columns_of(mediator)
     if len(own) > 1 or not np.allclose(second.design.matrix[:, own[0]], first.observed, 1e-6, 0):
         raise ModelError(

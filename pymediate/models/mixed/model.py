@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pymediate.arrays import Array
+from pymediate.arrays import Array, triangular_root
 from pymediate.errors import DataError
 from pymediate.models.base import Fit, Model, Refitter
 from pymediate.models.covariance import Covariance
@@ -103,11 +103,16 @@ class MixedModel(Model):
         ]
         return any(at.start <= column < at.stop for at in moving for column in self.random_columns)
 
-    def spreads(self) -> Array:
-        """Return about how far a group's own estimate of each random coefficient strays."""
+    def typical_moves(self) -> Array:
+        """Return a root of about how far a group's own estimates of its coefficients stray.
+
+        Its columns are the same moves, but for a rotation, whatever the variables' units and zeros.
+        """
         z, n_groups = self.design.matrix[:, self.random_columns], len(self.grouping.labels)
-        departures = self.params[-self.n_departures :].reshape(-1, n_groups)
-        return np.sqrt(n_groups / (self.weights @ z**2) + departures.var(axis=1))
+        root = triangular_root(z, self.weights / n_groups)
+        departures = root @ self.params[-self.n_departures :].reshape(-1, n_groups)
+        spread = np.linalg.cholesky(np.eye(len(root)) + departures @ departures.T / n_groups)
+        return np.linalg.lstsq(root, spread, rcond=None)[0]
 
     def layout(self) -> tuple[Array, Array]:
         coefficients, others = super().layout()
