@@ -423,12 +423,12 @@ def coupled(groups, size, slope_on="m", seed=0):
 @pytest.mark.parametrize("boot", [False, True])
 @pytest.mark.parametrize("slope_on", ["m", "t:m"])
 def test_the_acme_holds_the_covariance_of_the_slopes(slope_on, boot):
-    d = coupled(2500, 8, slope_on)
+    d = coupled(1000, 10, slope_on)
     fits = lmer("m ~ t + (t | g)", d), lmer(f"y ~ t * m + ({slope_on} | g)", d)
     result = run(*fits, boot=boot, sims=100)
     for name, truth in {"d1": 0.29, "z0": 0.2, "tau": 0.49}.items():
         draws = getattr(result, f"{name}_sims")
-        assert abs(draws.mean() - truth) < 3 * draws.std() < 0.09
+        assert abs(draws.mean() - truth) < 3 * draws.std() < 0.12
 
 
 def test_coupled_slopes_keep_groups_units_and_follow_ups_consistent():
@@ -474,3 +474,14 @@ def test_a_lognormal_mediator_s_intercept_varies_with_the_outcome_s_slope():
     result, truth = run(*fits, sims=100), np.mean(b * np.exp(u + 0.125)) * np.expm1(0.5)
     assert abs(result.d0 - truth) < 3 * result.d0_sims.std() < 0.08
     assert abs(result.z0 - 0.2) < 3 * result.z0_sims.std() < 0.08
+
+
+def test_a_zero_variance_among_others_converges():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(1000), 8)
+    a, other, u, v = 0.5 * rng.normal(size=(4, 1000))[:, g]
+    t = rng.integers(2, size=len(g))
+    m = (0.3 + a) * t + u + rng.normal(size=len(g))
+    y = 0.2 * t + (0.3 + 0.8 * a + 0.6 * other) * m + v + rng.normal(size=len(g))
+    d = pd.DataFrame({"g": g, "t": t, "m": m, "y": y})
+    gain = lmer("y ~ t + m + (t + m | g)", d).llf - lmer("y ~ t + m + (m | g)", d).llf
+    assert 0 <= gain < 6

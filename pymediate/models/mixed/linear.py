@@ -116,7 +116,8 @@ class LinearMixedModel(MixedModel):
         if not shortfall > -search.CONVERGED:
             raise ModelError(
                 f"{fit.role} did not converge: its likelihood has no clear maximum. Use fewer "
-                "random terms, and check that its response varies within groups."
+                "random terms, center their columns, and check that its response varies within "
+                "groups."
             )
         if shortfall > search.CONVERGED and not fit.loses_rows(rows):
             self.notes = (search.stopped_short(fit.role, shortfall),)

@@ -17,7 +17,7 @@ RESAMPLE_TOLERANCE, FIT_TOLERANCE = 3e-3, 1e-9
 CONVERGED = 0.01
 # Resamples times rows. With fewer, the interpreter takes longer than the arithmetic.
 COUNTS_AT_ONCE = 2**19
-_MOST_STEPS = 120
+_MOST_STEPS, _LAST_STEPS = 120, 30
 _FIRST_RADIUS, _LEAST_RADIUS = 0.1, 1e-7
 _LEAST_START = 0.08
 
@@ -64,7 +64,10 @@ def minimize(objective: Objective, start: Array, n_fits: int, tolerance: float) 
     found = np.full_like(point, np.nan)
     radius = np.full(n_fits, _FIRST_RADIUS + np.abs(start).max() / 2)
     deviance, gradient, hessian = objective(start[None], active)
-    for _ in range(_MOST_STEPS):
+    earlier = np.full(n_fits, np.inf)
+    for left in range(_MOST_STEPS, 0, -1):
+        if left == _LAST_STEPS:
+            earlier[active] = deviance
         step, length, is_last = _step(gradient, hessian, radius, tolerance)
         # No step gains on a ridge of equally good fits, as when a variance is zero.
         is_stuck = ~(radius > _LEAST_RADIUS) | ~np.isfinite(deviance)
@@ -73,7 +76,7 @@ def minimize(objective: Objective, start: Array, n_fits: int, tolerance: float) 
         found[active[is_done]] = (point + step)[is_done]
         going = ~(is_done | is_stuck)
         if not going.any():
-            break
+            return found
         active, point, step, length, radius, deviance, gradient, hessian = (
             x[going] for x in (active, point, step, length, radius, deviance, gradient, hessian)
         )
@@ -84,6 +87,9 @@ def minimize(objective: Objective, start: Array, n_fits: int, tolerance: float) 
         ):
             kept[is_better] = new[is_better]
         radius = np.where(is_better, np.maximum(radius, 1.5 * length), length / 3)
+    # A zero variance among others leaves a curved valley, along which steps gain next to nothing.
+    is_level = earlier[active] - deviance < CONVERGED / 10
+    found[active[is_level]] = point[is_level]
     return found
 
 
