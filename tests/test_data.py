@@ -116,18 +116,18 @@ def test_two_numbers_need_no_values(run, values):
 
 
 def test_one_value_of_two_implies_the_other():
-    fits = linear_pair(DATA.assign(t=DATA["t"].map({0: "placebo", 1: "drug"})))
-    assert plug_in(*fits).control_value == "drug"
-    for given in ({"control_value": "placebo"}, {"treat_value": "drug"}):
+    fits = linear_pair(DATA.assign(t=DATA["t"].map({0: "old", 1: "new"})))
+    assert plug_in(*fits).control_value == "new"
+    for given in ({"control_value": "old"}, {"treat_value": "new"}):
         assert plug_in(*fits, **given).d0 == pytest.approx(plug_in(*linear_pair(DATA)).d0)
 
 
 def test_levels_declared_in_the_formula_give_the_order():
     held, term = (
-        DATA.assign(t=DATA["t"].map({0: "placebo", 1: "drug"})),
-        "C(t, levels=['placebo', 'drug'])",
+        DATA.assign(t=DATA["t"].map({0: "old", 1: "new"})),
+        "C(t, levels=['old', 'new'])",
     )
-    assert plug_in(*linear_pair(held, f"m ~ {term}", f"y ~ {term} + m")).control_value == "placebo"
+    assert plug_in(*linear_pair(held, f"m ~ {term}", f"y ~ {term} + m")).control_value == "old"
 
 
 def test_labels_that_differ_in_case_are_listed():
@@ -178,9 +178,9 @@ def test_a_value_of_a_single_precision_treatment():
 
 
 def test_a_reference_level_does_not_choose_the_control_and_the_summary_says_so():
-    held = DATA.assign(t=DATA["t"].map({0: "placebo", 1: "drug"}))
-    result = plug_in(*linear_pair(held, "m ~ C(t, Treatment('placebo'))"))
-    assert result.control_value == "drug"
+    held = DATA.assign(t=DATA["t"].map({0: "old", 1: "new"}))
+    result = plug_in(*linear_pair(held, "m ~ C(t, Treatment('old'))"))
+    assert result.control_value == "new"
     assert "whatever the reference" in result.notes[0]
 
 
