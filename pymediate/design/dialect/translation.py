@@ -158,6 +158,7 @@ def translate(
 
 
 def as_pandas(data: Any) -> pd.DataFrame:
+    """Return a pandas frame as it is, or the columns of any other kind as one."""
     if isinstance(data, pd.DataFrame):
         return data
     frame = as_frame(data)
