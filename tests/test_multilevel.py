@@ -230,7 +230,7 @@ def test_bootstrap_at_zero_variances_and_with_a_rare_category():
 @pytest.mark.parametrize("term", ["m", "I(m**2)"])
 def test_group_means_match_a_direct_formula(pair, term, monkeypatch):
     """The formula is for independent models, so their covariance is held at zero."""
-    monkeypatch.setattr("pymediate.analyses.methods.find_coupling", lambda *_: None)
+    monkeypatch.setattr("pymediate.analyses.setup.find_coupling", lambda *_: None)
     model_y = mixed(f"y ~ t + x + {term}", random=f"~{term}")
     setup = problem_of(pair[0], model_y, covariates={"x": 0.5})
     result = run(pair[0], model_y, covariates={"x": 0.5}, sims=4000)
@@ -477,11 +477,6 @@ def test_a_lognormal_mediator_s_intercept_varies_with_the_outcome_s_slope():
 
 
 def test_a_zero_variance_among_others_converges():
-    rng, g = np.random.default_rng(0), np.repeat(np.arange(1000), 8)
-    a, other, u, v = 0.5 * rng.normal(size=(4, 1000))[:, g]
-    t = rng.integers(2, size=len(g))
-    m = (0.3 + a) * t + u + rng.normal(size=len(g))
-    y = 0.2 * t + (0.3 + 0.8 * a + 0.6 * other) * m + v + rng.normal(size=len(g))
-    d = pd.DataFrame({"g": g, "t": t, "m": m, "y": y})
+    d = coupled(1000, 8).sort_index()
     gain = lmer("y ~ t + m + (t + m | g)", d).llf - lmer("y ~ t + m + (m | g)", d).llf
     assert 0 <= gain < 6

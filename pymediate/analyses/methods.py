@@ -14,7 +14,7 @@ from pymediate.analyses.multilevel import check_bootstrap
 from pymediate.analyses.setup import Setup
 from pymediate.arrays import Array
 from pymediate.engine.conditional import Layout, curved_models, plan_conditional
-from pymediate.engine.coupled import find_coupling, plan_coupled
+from pymediate.engine.coupled import plan_coupled
 from pymediate.engine.plan import plan_means
 from pymediate.engine.problem import Problem
 from pymediate.engine.rungs import choose_rung
@@ -25,7 +25,6 @@ from pymediate.inference.bootstrap import bootstrap
 from pymediate.inference.delta import delta
 from pymediate.inference.quasi_bayes import quasi_bayes, row_sampling_error
 from pymediate.inference.together import as_outputs, plan_together
-from pymediate.models.mixed.coupling import Coupling
 from pymediate.results.groups import GroupEffects
 from pymediate.sampling import Sample
 
@@ -71,10 +70,6 @@ class Inference:
         outputs = len(self.problems) * len(problem.outcome.categories or [None])
         return len(problem.params) + outputs * (len(problem.scenarios) + len(effects.labels))
 
-    @property
-    def _coupling(self) -> Coupling | None:
-        return find_coupling(self.setup.problem, self.setup.treat)
-
     def _resample(self) -> Draws:
         problem = self.setup.problem
         if self.setup.levels is not None:
@@ -88,7 +83,7 @@ class Inference:
             planner, params = partial(plan_conditional, planner, layout), layout.fitted
         dependence = self.setup.dependence
         derived: Derived | None = None if dependence.copula is None else dependence
-        if coupling := self._coupling:
+        if coupling := self.setup.coupling:
             planner = partial(plan_coupled, problem, coupling, self._plan, planner)
             params, derived = np.append(params, coupling.estimate), coupling
         return bootstrap(
@@ -110,7 +105,7 @@ class Inference:
         def run(planner: Planner, rows: Sample | None = None) -> Draws:
             params = setup.problem.params
             joint: Any = root
-            if coupling := self._coupling:
+            if coupling := setup.coupling:
                 planner = partial(plan_coupled, setup.problem, coupling, planner, planner)
                 params = np.append(params, coupling.estimate)
                 joint = sparse.block_diag([root, coupling.root], "csr")

@@ -1,6 +1,7 @@
 """From the fits and the user's arguments to a checked problem for the engine."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from pymediate.design.stored_terms import (
     check_no_stored_products,
     check_no_stored_transform,
 )
+from pymediate.engine.coupled import find_coupling
 from pymediate.engine.effects import PARTS, Effects
 from pymediate.engine.problem import Mediator, Problem, Scenario
 from pymediate.errors import ModelError
@@ -35,6 +37,7 @@ from pymediate.models.base import Fit, Model, Use
 from pymediate.models.covariance import Covariance
 from pymediate.models.laws import Atom
 from pymediate.models.links import Identity
+from pymediate.models.mixed.coupling import Coupling
 from pymediate.models.mixed.group_level import GroupLevelModel
 from pymediate.models.registry import read_fit
 from pymediate.sampling import Sample, is_within
@@ -69,6 +72,11 @@ class Setup:
     def is_additive(self) -> bool:
         """Whether the models make each difference the same in both arms."""
         return _is_additive(self.problem, self.treat)
+
+    @cached_property
+    def coupling(self) -> Coupling | None:
+        """The covariance between two mixed models' random coefficients, if the effects hold it."""
+        return find_coupling(self.problem, self.treat)
 
     def treating(self, value: Any) -> "Setup":
         """Return the same analysis with another value for the treated arm."""

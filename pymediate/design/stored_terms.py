@@ -78,10 +78,9 @@ def check_no_stored_transform(
         turns = variable[[column.argmin(), column.argmax()] * (column.dtype.kind == "f")]
         sides = [slice(int(start), None) for start in np.searchsorted(ordered, turns)]
         sides += [slice(int(stop)) for stop in np.searchsorted(ordered, turns, "right")]
-        if any(_follows(column, order[at], is_new[at], counted[at]) for at in stretches) or any(
-            _follows(column, order[at], is_new[at], is_new[at]) for at in sides
-        ):
-            _refuse(design, code, name)
+        for parts, evidence in ((stretches, counted), (sides, is_new)):
+            if any(_follows(column, order[at], is_new[at], evidence[at]) for at in parts):
+                _refuse(design, code, name)
 
 
 def check_no_stored_function(design: Design, name: str, others: Collection[str]) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from pymediate.analyses.setup import Setup
-from pymediate.engine.coupled import find_coupling
 from pymediate.r.comparison import COMPARED
 from pymediate.r.twins import Names
 from pymediate.results.mediation import MediationResult
@@ -67,7 +66,7 @@ def known_differences(
             "R draws each group of a binomial or Poisson mixed model about its mode, which "
             "overstates counts and rare events. pymediate draws it about its mean."
         )
-    if find_coupling(setup.problem, setup.treat):
+    if setup.coupling:
         yield "R takes the two models' random slopes as independent, and loses their covariance."
     if is_bootstrap and result.n_clusters is not None:
         yield "R's bootstrap ignores clusters, so its standard errors are usually too small."

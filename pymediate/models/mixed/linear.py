@@ -127,10 +127,10 @@ class LinearMixedModel(MixedModel):
         spread = best.root[0] * variance**0.5 / refitter.z_scale[:, None]
         self.relative_covariance = spread @ spread.T / variance
         roots = self.conditional_roots = self._conditional_roots(spread)
-        matrix = self.design.matrix
-        z, modes = matrix[:, self.random_columns], self.params[-self.n_departures :]
-        own = (z * modes.reshape(z.shape[1], -1).T[self.groups]).sum(axis=1)
+        matrix, departures = self.design.matrix, self.departures(np.arange(len(rows)))
+        own = sum(matrix[:, column] * self.params[at] for column, at in departures)
         self.scores = (self.observed - matrix @ self.params[: matrix.shape[1]] - own) / variance
+        z = matrix[:, self.random_columns]
         absorbed = np.sum(self.grouping.products(z, z) * (roots @ roots.swapaxes(1, 2))) / variance
         df = max(totals.df.item() - absorbed, 1)
         self._set_root(refitter.basis, [(2 / df) ** 0.5] * use.is_mediator)
