@@ -340,6 +340,13 @@ def test_t7_t8_every_imputation_counts_in_every_number(count, boot, level):
         table["estimate"], np.mean([one.tidy()["estimate"] for one in batch.values()], 0)
     )
     pd.testing.assert_frame_equal(table, pool(list(batch.values())).tidy())
+    draws = pooled.draws
+    np.testing.assert_allclose(
+        table[["conf_low", "conf_high"]].T, draws.quantile([0.5 - level / 2, 0.5 + level / 2])
+    )
+    np.testing.assert_allclose(
+        table["p_value"], 2 * np.minimum((draws < 0).mean(), (draws > 0).mean())
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)

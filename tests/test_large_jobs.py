@@ -3,6 +3,7 @@
 import threading
 import tracemalloc
 from concurrent.futures import CancelledError
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,12 @@ def wide_fits():
     ]
 
 
-def test_input_past_a_limit_is_refused():
+def refused(words, call):
+    with pytest.raises(pm.ArgumentError, match=words):
+        call()
+
+
+def test_input_past_a_limit_is_refused_before_it_takes_memory():
     fits, names = wide_fits(), [f"v{k}" for k in range(300)]
     wide = pm.mediate(*fits, treat="treat", sims=10)
     for words, call in [
@@ -47,8 +53,7 @@ def test_input_past_a_limit_is_refused():
         ("up to 4096", lambda: pm.mediate(*fits, treat="treat", n_jobs=10**6)),
         ("Did you mean 'sims'", lambda: pm.four_way(result(), 3, sim=10)),
     ]:
-        with pytest.raises(pm.ArgumentError, match=words):
-            call()
+        assert peak_of(partial(refused, words, call)) < 100e6
 
 
 def test_a_long_curve_has_the_draws_of_a_short_one():
